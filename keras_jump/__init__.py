@@ -1,0 +1,20 @@
+"""Train a Keras classifier on labels that are partly wrong, and find the wrong ones."""
+
+import importlib.metadata
+
+from keras_jump import backbones, callbacks, layers, noise
+from keras_jump.data.ids import image_dataset_from_directory, with_ids
+from keras_jump.settings import Settings
+from keras_jump.teacher import JumpTeacher
+
+__version__ = importlib.metadata.version("keras-jump")
+__all__ = [
+    "JumpTeacher",
+    "Settings",
+    "backbones",
+    "callbacks",
+    "image_dataset_from_directory",
+    "layers",
+    "noise",
+    "with_ids",
+]

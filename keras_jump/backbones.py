@@ -1,0 +1,77 @@
+"""Networks that turn inputs into features. None rescales its inputs unless its Keras original does."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import layers
+
+from keras_jump.backend import Tensor
+
+Shape = tuple[int, ...]
+
+
+def mlp(input_shape: Shape) -> keras.Model:
+    """Dense layers of 256 and 128 units on the flattened input."""
+    stack = [layers.Flatten(), layers.Dense(256, activation="relu"), layers.Dense(128, activation="relu")]
+    return keras.Sequential([keras.Input(input_shape), *stack], name="mlp")
+
+
+def small_cnn(input_shape: Shape) -> keras.Model:
+    """Convolutions of 32, 64 and 64 channels at strides 2, 2 and 1, then 128 dense units."""
+    x = inputs = keras.Input(input_shape)
+    for filters, stride in ((32, 2), (64, 2), (64, 1)):
+        x = _norm_relu(layers.Conv2D(filters, 3, stride, "same", use_bias=False)(x))
+    return keras.Model(inputs, layers.Dense(128, activation="relu")(layers.Flatten()(x)), name="small_cnn")
+
+
+def preact_resnet18(input_shape: Shape) -> keras.Model:
+    """The paper's PreAct ResNet-18, for small images such as CIFAR's."""
+    inputs = keras.Input(input_shape)
+    x = _norm_relu(_convolve(inputs, 64, 3))
+    for filters, stride in ((64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)):
+        x = _norm_relu(x)
+        shortcut = x if stride == 1 else _convolve(x, filters, 1, stride)
+        x = layers.Add()([shortcut, _convolve(_norm_relu(_convolve(x, filters, 3, stride)), filters, 3)])
+    return keras.Model(inputs, layers.GlobalAveragePooling2D()(x), name="preact_resnet18")
+
+
+def _convolve(x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
+    # PyTorch's initial scale: with BatchNorm, it sets the effective rate of the paper's SGD recipe.
+    initializer = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
+    return layers.Conv2D(filters, size, stride, "same", use_bias=False, kernel_initializer=initializer)(x)
+
+
+def _norm_relu(x: Tensor) -> Tensor:
+    return layers.ReLU()(layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x))
+
+
+BUILT_IN: dict[str, Callable[[Shape], keras.Model]] = {
+    "mlp": mlp,
+    "small-cnn": small_cnn,
+    "preact-resnet18": preact_resnet18,
+}
+
+
+def get(name: str, input_shape: Shape, **options: Any) -> keras.Model:
+    """Builds a backbone by name.
+
+    Args:
+        name: `"mlp"`, `"small-cnn"`, `"preact-resnet18"`, or a model of `keras.applications`,
+            such as `"resnet50"`. Letter case, hyphens and underscores do not matter.
+        input_shape: The shape of one sample.
+        **options: For `keras.applications`, such as `weights="imagenet"`. The default is random weights.
+    """
+    for known, build in BUILT_IN.items():
+        if _plain(known) == _plain(name):
+            return build(input_shape, **options)
+    applications = [known for known in dir(keras.applications) if known[0].isupper()]
+    for known in applications:
+        if _plain(known) == _plain(name):
+            options = {"include_top": False, "pooling": "avg", "weights": None, **options}
+            return getattr(keras.applications, known)(input_shape=input_shape, **options)
+    raise ValueError(f"There is no backbone named {name!r}. Choose from: {', '.join([*BUILT_IN, *applications])}.")
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")

@@ -1,0 +1,6 @@
+"""Callbacks for `JumpTeacher.fit`."""
+
+from keras_jump.callbacks.identifier_table_refresh import IdentifierTableRefresh
+from keras_jump.callbacks.selection_monitor import SelectionMonitor
+
+__all__ = ["IdentifierTableRefresh", "SelectionMonitor"]

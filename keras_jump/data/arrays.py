@@ -1,0 +1,100 @@
+"""Arrays as training data. A sample's id is its row number."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from keras import tree
+
+from keras_jump.data import inputs
+from keras_jump.data.inputs import LazyArray, Rows
+from keras_jump.data.labels import Classes
+from keras_jump.data.ledger import Ledger
+from keras_jump.data.source import EpochPlan, Request, Source, split
+from keras_jump.limits import MAX_SAMPLES, check_limit
+
+CHUNK_VALUES = 1 << 22  # Memory maps are read in pieces of about this many values.
+
+
+def array_rows(x: Any, y: Any, sample_weight: Any, classes: Classes, *, learn_names: bool = False) -> tuple[Rows, bool]:
+    """The user's arrays, checked but not copied, and whether the labels were one-hot."""
+    x = inputs.as_arrays(x)
+    if y is None:
+        raise ValueError("Arrays need labels. Pass them as `y`.")
+    check_limit("The number of samples", inputs.count_rows(x), MAX_SAMPLES, "Train on a part of them.")
+    labels, one_hot = classes.flatten(y)
+    weights = None if sample_weight is None else inputs.check_weights(sample_weight)
+    count = inputs.count_rows(x, y=labels, sample_weight=weights)
+    if not count:
+        raise ValueError("The data is empty. Pass at least one sample.")
+    if learn_names:
+        classes.learn_names(labels)
+    weights = np.ones(count, "float32") if weights is None else weights
+    return Rows(x, classes.encode(labels, one_hot=one_hot), np.arange(count, dtype="int32"), weights), one_hot
+
+
+def split_off_validation(rows: Rows, share: float) -> tuple[Rows, Rows]:
+    """As in Keras, the last rows become the validation set."""
+    kept = math.floor(len(rows) * (1 - share))
+    if not 0 < kept < len(rows):
+        raise ValueError(f"`validation_split={share}` leaves none of the {len(rows)} rows for one of the two parts.")
+
+    def part(index: slice) -> Rows:
+        x = tree.map_structure(lambda array: array[index], rows.x)
+        return Rows(x, rows.labels[index], rows.ids[index], rows.weights[index])
+
+    return part(slice(kept)), part(slice(kept, None))
+
+
+def survey(rows: Rows) -> np.ndarray:
+    """Reads all inputs once, refusing NaN, and returns each row's checksum."""
+    sums = np.zeros(len(rows), "uint32")
+    for array in tree.flatten(rows.x):
+        if isinstance(array, LazyArray):
+            sums ^= array.checksums()
+            continue
+        length = max(1, CHUNK_VALUES // max(1, math.prod(array.shape[1:])))
+        for start in range(0, len(rows), length):
+            index = slice(start, start + length)
+            chunk = inputs.take(array, index)
+            inputs.check_finite(chunk, rows.ids[index])
+            sums[index] = inputs.checksums(chunk, sums[index])
+    return sums
+
+
+class ArraySource(Source):
+    """Reads only the rows that the plan names, in a new order each epoch."""
+
+    def __init__(self, rows: Rows, one_hot: bool, batch_size: int | None, steps: int | None, shuffle: bool) -> None:
+        self.rows, self.one_hot, self.steps, self.shuffle = rows, one_hot, steps, shuffle
+        self.batch_size = min(len(rows), batch_size or (math.ceil(len(rows) / steps) if steps else 32))
+        self.plain_steps = steps or math.ceil(len(rows) / self.batch_size)
+        self.ledger = Ledger(rows.labels, survey(rows))
+        self.example = rows[:: math.ceil(len(rows) / 64)]
+        self.position = 0
+
+    def count_steps(self, plan: EpochPlan) -> int:
+        return self.steps or math.ceil(np.count_nonzero(plan.train) / self.batch_size)
+
+    def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[bool, Request]]:
+        order = np.flatnonzero(plan.train)
+        if self.shuffle:
+            rng.shuffle(order)
+        passes = 1.0
+        if self.steps and self.steps != math.ceil(len(order) / self.batch_size):
+            # Unshuffled, an epoch goes on from where the last one stopped.
+            passes = self.steps * self.batch_size / len(order)
+            order = np.resize(np.roll(order, -self.position), self.steps * self.batch_size)
+            self.position += 0 if self.shuffle else len(order)
+        yield from ((True, request) for request in split(self.rows, order, self.batch_size, pad=plan.pad))
+        due = np.flatnonzero(plan.score)
+        if passes < 1:
+            due = rng.choice(due, math.ceil(passes * len(due)), replace=False)
+        yield from ((False, request) for request in split(self.rows, due, self.batch_size, pad=True))
+
+    def retain(self, ids: np.ndarray) -> None:
+        pass
+
+    def lookup(self, ids: np.ndarray) -> Iterator[Request]:
+        return split(self.rows, ids, self.batch_size, pad=True)

@@ -1,0 +1,98 @@
+"""What the training loop needs from data of any kind."""
+
+import abc
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_jump.backend import Nest, Tensor
+from keras_jump.data.inputs import Rows
+from keras_jump.data.ledger import Ledger
+from keras_jump.table import NO_ID
+
+
+class Batch(NamedTuple):
+    """What a step receives. Each field has one row a sample."""
+
+    x: Nest
+    labels: Tensor
+    ids: Tensor
+    weights: Tensor  # The user's sample or class weights; 0 for padding.
+    shares: Tensor  # One over the size of the whole batch, across all replicas; 0 for padding.
+
+
+@dataclasses.dataclass(frozen=True)
+class EpochPlan:
+    """Which samples an epoch trains on, and which it only scores, as masks over the ids.
+
+    Attributes:
+        pad: Whether to fill the last batch, so that shapes stay the same as the masks change.
+    """
+
+    train: np.ndarray
+    score: np.ndarray
+    pad: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """Rows of a source that make one batch. They are loaded late, so a worker loads only its share.
+
+    Attributes:
+        index: Positions in `rows`.
+        size: The size of the batch. Padding repeats the rows, with no weight and no id.
+    """
+
+    rows: Rows
+    index: np.ndarray
+    size: int
+
+    def load(self, positions: np.ndarray) -> Batch:
+        rows = self.rows[self.index[positions % len(self.index)]]
+        real = positions < len(self.index)
+        shares = (real / self.size).astype("float32")
+        return Batch(rows.x, rows.labels, np.where(real, rows.ids, NO_ID).astype("int32"), rows.weights * real, shares)
+
+
+def split(rows: Rows, index: np.ndarray, batch_size: int, *, pad: bool) -> Iterator[Request]:
+    for start in range(0, len(index), batch_size):
+        part = index[start : start + batch_size]
+        yield Request(rows, part, batch_size if pad else len(part))
+
+
+class Source(abc.ABC):
+    """Training data whose labels are known and whose rows have stable ids.
+
+    Attributes:
+        ledger: The samples by id.
+        example: A few rows, for shapes, types and the range of values.
+        one_hot: Whether the user's labels are one-hot.
+        plain_steps: The steps in an epoch of plain Keras training.
+    """
+
+    ledger: Ledger
+    example: Rows
+    one_hot: bool
+    batch_size: int
+    plain_steps: int
+
+    @abc.abstractmethod
+    def count_steps(self, plan: EpochPlan) -> int:
+        """The training steps that `epoch` will give."""
+
+    @abc.abstractmethod
+    def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[bool, Request]]:
+        """An epoch's batches, each with whether it is for training or only for scoring."""
+
+    @abc.abstractmethod
+    def retain(self, ids: np.ndarray) -> None:
+        """Announces the ids that `lookup` will be asked for after the next epoch."""
+
+    @abc.abstractmethod
+    def lookup(self, ids: np.ndarray) -> Iterator[Request]:
+        """Full batches of those of the retained `ids` that are at hand."""
+
+    def close(self) -> None:  # noqa: B027
+        """Stops any background loading."""

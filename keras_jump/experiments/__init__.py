@@ -1,0 +1,1 @@
+"""Runs that compare methods on data whose true labels are known."""

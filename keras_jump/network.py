@@ -1,0 +1,112 @@
+"""The network that Jump-teaching trains: a backbone under a classifier and a Hadamard head."""
+
+import dataclasses
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops, tree
+
+from keras_jump import surgery
+from keras_jump.backend import Nest, Tensor
+from keras_jump.layers import HadamardHead
+from keras_jump.settings import Settings
+
+
+class TwoHeads(keras.Layer):
+    """Calling it gives class probabilities, and `logits` gives what both heads are trained on."""
+
+    def __init__(
+        self,
+        backbone: keras.Model,
+        head: layers.Dense | None,
+        num_classes: int,
+        settings: Settings,
+        seed: int,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name="network", autocast=False, **kwargs)
+        self.backbone, self.num_classes, self.settings, self.seed = backbone, num_classes, settings, seed
+        initializer = keras.initializers.GlorotUniform(seed + 5)
+        self.head = head or layers.Dense(num_classes, kernel_initializer=initializer, dtype="float32", name="classes")
+        # A subclassed model does not show what it ends in, so its first outputs are looked at.
+        self.may_be_probabilities = head is None
+
+    def build_on(self, inputs: Nest) -> None:
+        """Builds from a nest of `keras.Input`."""
+        self.description = surgery.Frozen(surgery.describe(inputs))
+        features = self.backbone(inputs)
+        self.pool = surgery.pooling_for(features)
+        features = self.pool(features)
+        width = self.settings.head_width or min(512, max(128, features.shape[-1]))
+        self.settings = dataclasses.replace(self.settings, head_width=width)
+        self.hadamard_head = HadamardHead(
+            self.num_classes, self.settings.code_length, width=width, seed=self.seed, dtype=self.dtype_policy
+        )
+        for layer in (self.head, self.hadamard_head):
+            if not layer.built:
+                layer.build(features.shape)
+        self.built = True
+
+    @property
+    def input_description(self) -> Nest:
+        return self.description.value
+
+    def check_inputs(self, example: Nest) -> None:
+        """Runs the backbone on a few rows, once, so that a mistake shows before any long work."""
+        if self.may_be_probabilities and not isinstance(self.backbone, keras.Function | keras.Sequential):
+            features = ops.convert_to_numpy(self.backbone(tree.map_structure(ops.convert_to_tensor, example)))
+            if features.ndim == 2 and features.min() >= 0 and np.allclose(features.sum(axis=1), 1, atol=1e-2):
+                raise ValueError(surgery.ENDS_IN_PROBABILITIES)
+        self.may_be_probabilities = False
+
+    def _features(self, inputs: Nest, training: bool) -> Tensor:
+        return self.pool(self.backbone(inputs, training=training))
+
+    def _class_logits(self, features: Tensor) -> Tensor:
+        # From the weights, as the user's own layer may end in a softmax.
+        logits = ops.matmul(ops.cast(features, "float32"), ops.cast(self.head.kernel, "float32"))
+        if self.head.use_bias:
+            logits += ops.cast(self.head.bias, "float32")
+        if self.head.units == 1:
+            logits = ops.concatenate([ops.zeros_like(logits), logits], axis=1)
+        return logits / self.settings.temperature
+
+    def logits(self, inputs: Nest, training: bool) -> tuple[Tensor, Tensor]:
+        """The classifier's logits over the temperature, and the Hadamard head's, in float32."""
+        features = self._features(inputs, training)
+        return self._class_logits(features), self.hadamard_head.logits(features, training)
+
+    @property
+    def _vote_scale(self) -> float:
+        """Turns agreement with a code into logits, so that a perfect match is over 99% sure."""
+        return math.log(self.num_classes) + 5
+
+    def call(self, inputs: Nest, training: bool = False) -> Tensor:
+        features = self._features(inputs, training)
+        if self.settings.predict_with == "classifier":
+            return ops.softmax(self._class_logits(features))
+        signs = ops.sign(self.hadamard_head.logits(features, training))
+        return ops.softmax(self._vote_scale * self.hadamard_head.similarities(signs))
+
+    def plain_model(self) -> keras.Model:
+        """What `call` computes, in stock layers. It shares the backbone."""
+        inputs = surgery.make_inputs(self.input_description)
+        x = self.pool(self.backbone(inputs))
+        if self.settings.predict_with == "classifier":
+            weights = [ops.convert_to_numpy(self.head.kernel), np.zeros(self.head.units)]
+            weights[1] += ops.convert_to_numpy(self.head.bias) if self.head.use_bias else 0
+            if self.head.units == 1:
+                weights = [np.concatenate([np.zeros_like(w), w], axis=-1) for w in weights]
+            weights = [w / self.settings.temperature for w in weights]
+        else:
+            for dense in self.hadamard_head.dense_layers:
+                x = dense(x)
+            x = ops.sign(x)
+            votes = self.hadamard_head.similarities(ops.eye(self.hadamard_head.code_length, dtype="float32"))
+            weights = [self._vote_scale * ops.convert_to_numpy(votes), np.zeros(self.num_classes)]
+        last = layers.Dense(self.num_classes, activation="softmax", dtype="float32", name="jump_probabilities")
+        model = keras.Model(inputs, last(x), name="jump_classifier")
+        last.set_weights(weights)
+        return model

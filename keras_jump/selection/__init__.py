@@ -1,0 +1,1 @@
+"""How samples are judged: the evidence kept for each, and the rules that turn it into verdicts."""

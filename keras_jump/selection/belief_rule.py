@@ -1,0 +1,128 @@
+"""The default rule, described in docs/default-rule.md."""
+
+import numpy as np
+from keras import ops
+
+from keras_jump.backend import Tensor
+from keras_jump.data.ledger import UNSEEN
+from keras_jump.data.source import EpochPlan, Source
+from keras_jump.selection import audit
+from keras_jump.selection.posterior import Beliefs, NoiseModel
+from keras_jump.selection.rule import GOLDEN_RATIO, Rule, Scorer, is_due
+from keras_jump.table import Columns, Rows
+
+HELD, COMPARED = 1, 2  # A sample's part in the audit.
+MASTERED = 0.9  # The belief in its label above which a sample may rest.
+LEAK_MARGIN = 1.25  # The audit measures the averaged weights, which have memorised less than the live ones.
+
+
+class BeliefRule(Rule):
+    """Judges all samples between epochs, and leaves those that need no training out of the batches."""
+
+    def blank_row(self) -> dict[str, np.ndarray]:
+        row = super().blank_row()
+        suggestion = {"suggested": np.zeros((), "float32"), "suggested_share": np.zeros((), "float32")}
+        return {**row, **suggestion, "audit": np.zeros((), "uint8"), "flags": np.ones_like(row["flags"])}
+
+    def blank_run(self) -> dict[str, np.ndarray]:
+        return {
+            **super().blank_run(),
+            "audit_gains": np.full(2, -np.inf, "float32"),
+            "learned": np.zeros((), "float32"),
+            "stalled": np.zeros((), "float32"),
+        }
+
+    def targets(self, stored: Rows, given: Tensor) -> Tensor:
+        suggested = ops.one_hot(ops.cast(stored["suggested"], "int32"), self.num_classes, dtype="float32")
+        targets = given + stored["suggested_share"][:, None] * (suggested - given)
+        smoothing = self.settings.label_smoothing * self.variable("selecting")
+        return targets + smoothing * (self.variable("class_shares") - targets)
+
+    def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
+        epoch, warmup_epochs = int(self.run.get("epochs_done")), int(self.run.get("warmup_epochs"))
+        automatic = self.settings.warmup_epochs is None
+        if not self.selecting:
+            waiting = automatic and self.run.get("nothing_learned")
+            if not waiting and (epoch >= warmup_epochs or (automatic and self.run.get("stalled"))):
+                self.start_selecting()
+                source.retain(np.arange(0))
+        if self.selecting:
+            return self._select(source.ledger.labels, epoch, rng)
+        if epoch == 0 and epochs_left > warmup_epochs:  # A run that will never select has nothing to measure.
+            labels = source.ledger.labels
+            roles = np.zeros(len(labels), "uint8")
+            held, trained = audit.choose(labels, (labels != UNSEEN) & (self.table.column("confirmed") == 0), rng)
+            roles[held], roles[trained] = HELD, COMPARED
+            self.table.set_columns(audit=roles)
+        roles = self.table.column("audit")
+        source.retain(rng.permutation(np.flatnonzero(roles)))
+        return EpochPlan(train=roles != HELD, score=roles == HELD)
+
+    def review(self, source: Source, score: Scorer) -> None:
+        if self.selecting:
+            return
+        labels, columns = source.ledger.labels, self.table.columns()
+        held, trained = (score(np.flatnonzero(columns["audit"] == role)) for role in (HELD, COMPARED))
+        if not held or not trained:
+            return
+        everyone = self._beliefs(columns, labels)
+        shares, held_beliefs = everyone.label_shares(), self._fresh(held)
+        result = audit.Audit.compare(held_beliefs, self._fresh(trained), columns["taught"][trained["id"]], shares)
+        last_gain, gain_before_last = self.run.get("audit_gains")
+        learned = self.run.get("learned") or audit.deviations_above_chance(held_beliefs) > 2.5
+        if columns["visits"].max() == 1:  # So far, every belief was formed before its label was taught.
+            last_gain = audit.gains(everyone, shares).mean()
+            learned = learned or audit.deviations_above_chance(everyone) > 3.5
+        self.run.put(
+            leak=LEAK_MARGIN * result.leak,
+            audit_gains=[result.gain, self.run.get("audit_gains")[0]],
+            stalled=result.has_stalled(last_gain, gain_before_last),
+            learned=learned,
+            nothing_learned=not learned and len(held["id"]) >= audit.FEWEST_TO_TEST,
+        )
+
+    def _fresh(self, scored: Columns) -> Beliefs:
+        return Beliefs.of(scored, scored["label"], self.num_classes)
+
+    def _beliefs(self, columns: Columns, labels: np.ndarray) -> Beliefs:
+        return Beliefs.of(columns, labels, self.num_classes, np.flatnonzero(columns["visits"] > 0))
+
+    def _select(self, labels: np.ndarray, epoch: int, rng: np.random.Generator) -> EpochPlan:
+        columns = self.table.columns()
+        judged, confirmed = columns["visits"] > 0, columns["confirmed"] > 0
+        verdicts = np.ones(len(labels), bool)  # A sample that has not been seen is trusted.
+        if judged.any():
+            verdicts[judged] = self._judge(self._beliefs(columns, labels), columns, judged)
+        else:
+            self.run.put(class_shares=np.full(self.num_classes, 1 / self.num_classes))
+
+        phase = np.arange(len(labels)) * GOLDEN_RATIO % 1
+        refresh_rate = float(self.run.get("refresh_rate"))
+        flags = np.column_stack([columns["flags"][:, 1:], verdicts])
+        if epoch == self.run.get("warmup_epochs"):
+            flags[:] = verdicts[:, None]
+        elif refresh_rate:
+            flags = np.where(is_due(epoch, phase, refresh_rate)[:, None], flags, columns["flags"])
+        share = np.where(confirmed, 0, columns["suggested_share"])
+        self.table.set_columns(flags=flags, suggested=columns["suggested"], suggested_share=share)
+
+        trusted = (flags[:, 0] > 0) | confirmed
+        mastered = (columns["belief"] > MASTERED) & (columns["variance"] < self.settings.threshold)
+        resting = mastered & (rng.random(len(labels)) < self.settings.rest_rate)
+        known = labels != UNSEEN
+        train = next(mask for mask in (trusted & ~resting, trusted, known) if (mask & known).any())
+        # One epoch ahead of the flag's rewrite, so that it is made on fresh evidence.
+        return EpochPlan(train, ~trusted & is_due(epoch + 1, phase, refresh_rate or self.settings.rescore_rate))
+
+    def _judge(self, beliefs: Beliefs, columns: Columns, judged: np.ndarray) -> np.ndarray:
+        """Returns the verdicts, and fills in the suggestions in `columns`."""
+        beliefs = beliefs.balanced(self.run.get("class_shares"))
+        noise = NoiseModel(beliefs)
+        posterior = noise.posterior()
+        self.run.put(class_shares=beliefs.class_shares(posterior))
+        rival = posterior[1:].argmax(0)[None] + 1
+        rival_chance = np.take_along_axis(posterior, rival, 0)[0]
+        columns["suggested"][judged] = np.take_along_axis(beliefs.classes, rival, 0)[0]
+        columns["suggested_share"][judged] = rival_chance / (rival_chance + posterior[0])
+        # The square root is stricter than Bayes' rule: a label that is let in gets memorised, and stays.
+        return np.asarray((beliefs.probabilities * np.sqrt(noise.likelihoods())).argmax(0) == 0)

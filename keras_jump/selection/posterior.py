@@ -1,0 +1,119 @@
+"""From beliefs and given labels to the noise between classes and each sample's true class."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_jump.table import Columns
+
+SHARPNESS = 1.5  # Classes are balanced on sharpened beliefs, which follow the predicted class more closely.
+FLOOR = 0.95  # No class is left with less than this of its expected share.
+ROUNDS = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Beliefs:
+    """For each of some samples, a few candidate classes with the given label first.
+
+    Attributes:
+        classes: `(candidates, samples)` class numbers.
+        probabilities: Their probabilities, whose sum may fall short of 1.
+    """
+
+    classes: np.ndarray
+    probabilities: np.ndarray
+    num_classes: int
+
+    @classmethod
+    def of(cls, columns: Columns, labels: np.ndarray, num_classes: int, rows: Any = ...) -> "Beliefs":
+        classes = np.vstack([labels[rows], columns["rivals"][rows].T.astype("int64")])
+        probabilities = np.vstack([columns["belief"][rows], columns["rival_belief"][rows].T])
+        return cls(np.ascontiguousarray(classes), np.ascontiguousarray(probabilities).clip(1e-9), num_classes)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.asarray(self.classes[0])
+
+    @property
+    def rest(self) -> np.ndarray:
+        """The probability of all the classes that are not candidates."""
+        return np.asarray((1 - self.probabilities.sum(0)).clip(0))
+
+    def dense(self) -> np.ndarray:
+        """The probabilities of all classes, `(samples, classes)`."""
+        others = max(1, self.num_classes - len(self.classes))
+        whole = np.repeat(self.rest.astype("float64")[:, None] / others, self.num_classes, axis=1)
+        np.put_along_axis(whole, self.classes.T, self.probabilities.T, axis=1)
+        return np.asarray(whole / whole.sum(axis=1, keepdims=True))
+
+    def best(self, scores: np.ndarray) -> np.ndarray:
+        """Each sample's candidate with the highest score."""
+        return np.take_along_axis(self.classes, scores.argmax(0)[None], 0)[0]
+
+    def label_shares(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=self.num_classes) / len(self.labels)
+
+    def class_shares(self, weights: np.ndarray) -> np.ndarray:
+        """Each class's share of the samples, when every sample is divided among its candidates by `weights`."""
+        parts = (weights / weights.sum(0)).ravel()
+        return np.bincount(self.classes.ravel(), parts, self.num_classes) / len(self.labels)
+
+    def balanced(self, estimated_shares: np.ndarray) -> "Beliefs":
+        """Lifts the classes that are predicted too seldom, which keeps them from dying.
+
+        The aim is the geometric mean of the label shares and the last estimate of the true ones, if any.
+        The labels alone are skewed by the noise, and the estimate alone can drift until a class is gone.
+        """
+        shares = self.label_shares()
+        if estimated_shares.any():
+            shares = np.sqrt(shares * (estimated_shares + 0.01 * shares))
+            shares /= shares.sum()
+        sharp, lift = self.probabilities**SHARPNESS, np.ones(self.num_classes, "float32")
+        for _ in range(ROUNDS):
+            shortfall = FLOOR * shares / (self.class_shares(sharp * lift[self.classes]) + 1e-12)
+            lift = np.clip(lift * shortfall, 1, 1e6).astype("float32")
+        lifted = self.probabilities * (lift ** (1 / SHARPNESS))[self.classes]
+        return dataclasses.replace(self, probabilities=lifted / (lifted.sum(0) + self.rest))
+
+
+class NoiseModel:
+    """The chance `T[k, y]` that a sample of class `k` is labelled `y`.
+
+    Only the pairs that occur among the candidates are kept, so the cost does not grow with
+    the square of the number of classes.
+    """
+
+    def __init__(self, beliefs: Beliefs) -> None:
+        self.beliefs = beliefs
+        pair_of, pairs = pd.factorize((beliefs.classes * beliefs.num_classes + beliefs.labels).ravel())
+        self.pair_of = pair_of.reshape(beliefs.classes.shape)
+        self.true_classes, self.given_labels = np.divmod(pairs, beliefs.num_classes)
+        self.label_shares = beliefs.label_shares()
+        self.fit(np.arange(len(beliefs.classes))[:, None] == beliefs.probabilities.argmax(0))
+
+    def count(self, weights: np.ndarray) -> np.ndarray:
+        """The sum, for each pair, of `(candidates, samples)` weights."""
+        return np.bincount(self.pair_of.ravel(), weights.ravel(), len(self.true_classes))
+
+    def fit(self, weights: np.ndarray) -> None:
+        """Estimates `T` from how much of each sample is taken to belong to each candidate."""
+        counts, num_classes = self.count(weights), self.beliefs.num_classes
+        same = self.true_classes == self.given_labels
+        agreement = (counts[same].sum() + 0.5) / (counts.sum() + 1)
+        # Each class also counts C made-up samples, with the overall noise spread by label frequency.
+        others = np.maximum(1 - self.label_shares[self.true_classes], 1e-9)
+        usual = np.where(same, agreement, (1 - agreement) * self.label_shares[self.given_labels] / others)
+        totals = np.bincount(self.true_classes, counts, num_classes)[self.true_classes]
+        self.transitions = ((counts + num_classes * usual) / (totals + num_classes)).astype("float32")
+        self.stray = (1 - agreement) * self.label_shares[self.beliefs.labels]
+
+    def likelihoods(self) -> np.ndarray:
+        """`T[candidate, given label]`, as `(candidates, samples)`."""
+        return np.asarray(self.transitions[self.pair_of])
+
+    def posterior(self) -> np.ndarray:
+        """The chance that each candidate is the sample's true class, given its label too."""
+        joint = self.beliefs.probabilities * self.likelihoods()
+        return np.asarray(joint / (joint.sum(0) + self.beliefs.rest * self.stray), "float32")

@@ -1,0 +1,103 @@
+"""What the paper's rule and the default have in common."""
+
+import abc
+from collections.abc import Callable
+
+import numpy as np
+from keras import ops
+
+from keras_jump.backend import Tensor
+from keras_jump.data.ledger import UNSEEN
+from keras_jump.data.source import EpochPlan, Source
+from keras_jump.named_variables import NamedVariables
+from keras_jump.selection import belief
+from keras_jump.selection.findings import Findings
+from keras_jump.selection.posterior import Beliefs
+from keras_jump.settings import Settings
+from keras_jump.table import Columns, IdentifierTable, Rows
+
+GOLDEN_RATIO = 0.6180339887498949
+
+# Scores some of a source's samples afresh, leaving the table alone. Returns columns, with `id` and `label`.
+Scorer = Callable[[np.ndarray], Columns]
+
+
+def is_due(turn: Tensor, phase: Tensor, rate: Tensor) -> Tensor:
+    """True on a share `rate` of successive turns, evenly spaced. Phases from 0 to 1 stagger the samples."""
+    return (turn * rate + phase) % 1 + rate >= 1
+
+
+class Rule(abc.ABC):
+    """Decides which samples train, and on what targets.
+
+    A rule keeps nothing itself: all its state is in the table and the run's variables, so
+    that whatever saves or restores the model's weights takes the rule along.
+    """
+
+    masks_batches = False  # Whether a batch can hold rejected rows, and so perhaps nothing to train on.
+
+    def __init__(self, settings: Settings, num_classes: int, table: IdentifierTable, run: NamedVariables) -> None:
+        self.settings, self.num_classes, self.table, self.run = settings, num_classes, table, run
+
+    def blank_row(self) -> dict[str, np.ndarray]:
+        """One sample's columns before its first visit. `flags` holds the verdicts, the next to be used first."""
+        return {
+            **belief.blank_row(self.num_classes),
+            "variance": np.ones((), "float32"),
+            "flags": np.zeros(max(1, self.settings.jump_step - 1), "uint8"),
+            "confirmed": np.zeros((), "uint8"),
+        }
+
+    def blank_run(self) -> dict[str, np.ndarray]:
+        """The run's variables before its first epoch."""
+        values = {"selecting": 0, "warmup_epochs": 0, "leak": 0, "nothing_learned": 0}
+        scalars = {name: np.array(value, "float32") for name, value in values.items()}
+        return {**scalars, "class_shares": np.zeros(self.num_classes, "float32")}
+
+    def variable(self, name: str) -> Tensor:
+        return ops.convert_to_tensor(self.run.by_name[name])
+
+    @property
+    def selecting(self) -> bool:
+        return bool(self.run.get("selecting"))
+
+    def start_selecting(self) -> None:
+        self.run.put(selecting=1, warmup_epochs=self.run.get("epochs_done"))
+
+    def limit_warmup(self, epochs: int) -> None:
+        """Sets the length of warm-up, for a first run of `epochs` epochs."""
+        given = self.settings.warmup_epochs
+        self.run.put(warmup_epochs=max(1, round(self.settings.warmup_share * epochs)) if given is None else given)
+
+    def mask(self, stored: Rows, written: Rows) -> Tensor:
+        """1 for the rows that this step trains on, else 0."""
+        return ops.ones_like(stored["visits"])
+
+    def targets(self, stored: Rows, given: Tensor) -> Tensor:
+        """The class probabilities to train towards."""
+        return given
+
+    def new_flags(self, stored: Rows, ids: Tensor, looks_clean: Tensor) -> Rows:
+        """The columns that a step's own verdicts change."""
+        return {}
+
+    @abc.abstractmethod
+    def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
+        """Decides the coming epoch, from earlier visits alone."""
+
+    def review(self, source: Source, score: Scorer) -> None:  # noqa: B027
+        """Draws conclusions from the epoch that has just ended."""
+
+    def findings(self, labels: np.ndarray) -> tuple[np.ndarray, Findings]:
+        """The ids whose labels are known, and what the table says of them."""
+        columns, ids = self.table.columns(), np.flatnonzero(labels != UNSEEN)
+        visited = columns["visits"] > 0
+        columns["belief"][~visited] = 1
+        beliefs = Beliefs.of(columns, labels, self.num_classes, ids)
+        smoothing = self.settings.label_smoothing * self.selecting
+        findings = Findings.estimate(beliefs, smoothing, self.run.get("class_shares"))
+        return ids, self.overrule(findings, columns, ids).confirm((columns["confirmed"] > 0)[ids] | ~visited[ids])
+
+    def overrule(self, findings: Findings, columns: Columns, ids: np.ndarray) -> Findings:
+        """A rule's chance to report its own verdicts."""
+        return findings

@@ -1,0 +1,82 @@
+"""The settings of a run, and the presets that fill them in."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any
+
+from keras_jump.layers.hadamard_head import default_code_length
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Everything that decides how a teacher trains. A saved teacher stores all of these.
+
+    `JumpTeacher` documents those that are also its arguments. The others:
+
+    Attributes:
+        criterion: `"belief"` (docs/default-rule.md) or `"single_loss"` (the paper's).
+        warmup_share: Without `warmup_epochs`, the share of the run that warm-up may take.
+        average_momentum: Of the moving average of the weights; 0 for none.
+        label_smoothing: The share of each target that is spread over all classes.
+        rescore_rate: The share of epochs in which a rejected sample is scored again.
+        rest_rate: The share of epochs that a mastered sample sits out.
+    """
+
+    criterion: str = "belief"
+    warmup_epochs: int | None = None
+    warmup_share: float = 0.15
+    jump_step: int = 2
+    threshold: float = 0.001
+    temperature: float = 2.0
+    code_length: int | None = None
+    head_width: int | None = None
+    initial_table: str = "warmup"
+    predict_with: str = "classifier"
+    average_momentum: float = 0.99
+    label_smoothing: float = 0.05
+    rescore_rate: float = 0.25
+    rest_rate: float = 0.5
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            _require(self, name, getattr(self, name) in choices, f"one of {choices}")
+        for name, least in {"warmup_epochs": 0, "jump_step": 1, "code_length": 2, "head_width": 1}.items():
+            value = getattr(self, name)
+            if value is not None:
+                whole = isinstance(value, numbers.Integral)
+                _require(self, name, whole and value >= least, f"a whole number, {least} or more")
+                object.__setattr__(self, name, int(value))
+        _require(self, "temperature", 0 < self.temperature < math.inf, "a positive number")
+        _require(self, "threshold", self.threshold >= 0, "0 or more")
+        _require(self, "rescore_rate", 0 < self.rescore_rate <= 1, "above 0 and at most 1")
+        for name in ("warmup_share", "average_momentum", "label_smoothing", "rest_rate"):
+            _require(self, name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
+
+
+_CHOICES = {
+    "criterion": ("belief", "single_loss"),
+    "initial_table": ("warmup", "random", "instant"),
+    "predict_with": ("classifier", "hadamard"),
+}
+
+
+def _require(settings: Settings, name: str, holds: bool, expected: str) -> None:
+    if not holds:
+        raise ValueError(f"`{name}` must be {expected}. Received: {name}={getattr(settings, name)!r}")
+
+
+PRESETS = {
+    "default": Settings(),
+    "paper": Settings(criterion="single_loss", head_width=512, average_momentum=0, label_smoothing=0, rest_rate=0),
+}
+
+
+def resolve(preset: str | Settings, num_classes: int, **options: Any) -> Settings:
+    """The preset's settings, overridden by the options that are not `None`."""
+    if not isinstance(preset, Settings):
+        if preset not in PRESETS:
+            raise ValueError(f"`preset` must be one of {list(PRESETS)}. Received: preset={preset!r}")
+        preset = PRESETS[preset]
+    settings = dataclasses.replace(preset, **{name: v for name, v in options.items() if v is not None})
+    return dataclasses.replace(settings, code_length=settings.code_length or default_code_length(num_classes))

@@ -1,0 +1,154 @@
+"""Taking the user's model apart, and putting a plain classifier together."""
+
+import dataclasses
+import json
+import tempfile
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import layers, tree
+
+from keras_jump import backend
+from keras_jump.backend import Nest
+
+_SQUASHING = (keras.activations.softmax, keras.activations.sigmoid, keras.activations.log_softmax)
+_POOLS = {3: layers.GlobalAveragePooling1D, 4: layers.GlobalAveragePooling2D, 5: layers.GlobalAveragePooling3D}
+
+ENDS_IN_PROBABILITIES = (
+    "This model ends in class probabilities, not features. "
+    "Use `JumpTeacher.from_classifier(model)`, or pass the model without its last layer."
+)
+
+
+def _is_activation(layer: keras.Operation) -> bool:
+    names = ("Softmax", "Sigmoid", "LogSoftmax")
+    squashes = isinstance(layer, layers.Activation) and layer.activation in (*_SQUASHING, keras.activations.linear)
+    return squashes or type(layer).__name__ in names
+
+
+def _peel(model: keras.Model) -> tuple[keras.Model | None, keras.Operation | None]:
+    """The model without its last layer (`None` if nothing is left), and that layer, from inside nested models."""
+    if isinstance(model, keras.Sequential) and model.layers:
+        *body, last = model.layers
+        if isinstance(last, keras.Model):
+            inner, last = _peel(last)
+            body += [inner] if inner else []
+        inputs = [keras.Input(batch_shape=t.shape, dtype=t.dtype, name=t.name) for t in getattr(model, "inputs", ())]
+        return keras.Sequential([*inputs[:1], *body]) if body or inputs else None, last
+    if isinstance(model, keras.Function) and len(model.outputs) == 1:
+        last, sources = backend.producer(model.outputs[0])
+        if len(sources) != 1:
+            return None, None
+        features = sources[0]
+        if isinstance(last, keras.Model):
+            inner, last = _peel(last)
+            features = inner(features) if inner and inner.layers else features
+        if any(features is tensor for tensor in model.inputs):
+            features = layers.Identity()(features)
+        return keras.Model(model.input, features), last
+    return None, None
+
+
+def split_classifier(model: keras.Model) -> tuple[keras.Model, layers.Dense]:
+    """The backbone and the last Dense layer of a classifier, sharing its weights."""
+    body, last = _peel(model)
+    is_sigmoid = False
+    while last is not None:
+        is_sigmoid |= getattr(last, "activation", None) is keras.activations.sigmoid or type(last).__name__ == "Sigmoid"
+        if not _is_activation(last) or body is None:
+            break
+        body, last = _peel(body)
+    if not isinstance(last, layers.Dense) or last.activation not in (*_SQUASHING, keras.activations.linear):
+        raise ValueError(
+            "`from_classifier` needs a Sequential or Functional model with one output, which ends in a Dense layer "
+            "of logits or probabilities. For any other, pass the part that gives features as "
+            "`JumpTeacher(backbone, num_classes=...)`."
+        )
+    if is_sigmoid and last.units > 1:
+        raise ValueError(
+            f"This model ends in {last.units} sigmoid units, as multi-label models do, and those are not "
+            "supported. For one class a sample, end it in a softmax."
+        )
+    if body is None or not body.layers:
+        inputs = [keras.Input(batch_shape=t.shape, dtype=t.dtype, name=t.name) for t in getattr(model, "inputs", ())]
+        body = keras.Sequential([*inputs, layers.Identity()])
+    return body, last
+
+
+def ends_in_probabilities(model: keras.Model) -> bool:
+    """Whether the last layer is a softmax, or a sigmoid over one unit."""
+    last: keras.Operation = model
+    while isinstance(last, keras.Model):
+        if isinstance(last, keras.Sequential) and last.layers:
+            last = last.layers[-1]
+        elif isinstance(last, keras.Function):
+            last = backend.producer(last.outputs[0])[0]
+        else:
+            return False
+    activation = getattr(last, "activation", None)
+    if activation is keras.activations.sigmoid:
+        return getattr(last, "units", 1) == 1
+    return activation in _SQUASHING or type(last).__name__ in ("Softmax", "LogSoftmax")
+
+
+def pooling_for(features: keras.KerasTensor) -> keras.Layer:
+    """A layer that averages a token sequence or a feature map into one vector a sample."""
+    rank = len(features.shape) if isinstance(features, keras.KerasTensor) else 0
+    if not 2 <= rank <= 5:
+        raise ValueError(
+            "The backbone must give one tensor of features: vectors, a token sequence or a feature map. "
+            f"If it has several outputs, wrap it in a `keras.Model` that picks one. Received: {features}"
+        )
+    return _POOLS.get(rank, layers.Identity)(name="pool")
+
+
+def independent_copy(model: keras.Model) -> keras.Model:
+    """A copy with weights and vocabularies of its own, also where the layers are not registered with Keras."""
+    known: dict[str, object] = {}
+    for layer in backend.all_layers(model):
+        used = [type(layer), *(getattr(layer, name, None) for name in ("activation", "function"))]
+        for item in filter(callable, used):
+            if not str(item.__module__).startswith("keras.") and hasattr(item, "__name__"):
+                known[item.__name__] = item
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "copy.keras"))
+        # Safe mode guards against other people's files. This one was written a line above.
+        return keras.saving.load_model(Path(folder, "copy.keras"), known, compile=False, safe_mode=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    """Keeps a nest out of Keras's attribute tracking, which would wrap its lists and dicts."""
+
+    value: Nest
+
+
+def describe(inputs: Nest) -> Nest:
+    """A nest of `keras.Input` in a form that JSON can hold, with a string for each."""
+    return tree.map_structure(lambda t: json.dumps([t.shape, t.dtype, t.name]), inputs)
+
+
+def make_inputs(description: Nest) -> Nest:
+    def make(text: str) -> keras.KerasTensor:
+        shape, dtype, name = json.loads(text)
+        return keras.Input(batch_shape=shape, dtype=dtype, name=name)
+
+    return tree.map_structure(make, description)
+
+
+def declared_inputs(model: keras.Layer) -> Nest | None:
+    """The description of a model's inputs, if it was made with any."""
+    if isinstance(model, keras.Sequential):
+        return describe(model.inputs[0]) if len(getattr(model, "inputs", ())) == 1 else None
+    return describe(model.input) if isinstance(model, keras.Function) else None
+
+
+def inputs_like(example: Nest) -> Nest:
+    """The description of inputs that take these arrays."""
+
+    def like(array: np.ndarray) -> keras.KerasTensor:
+        dtype = "string" if array.dtype.kind in "OUST" else "int32" if array.dtype.kind == "i" else "float32"
+        return keras.Input(array.shape[1:], dtype=dtype)
+
+    return describe(tree.map_structure(like, example))

@@ -1,0 +1,1 @@
+"""The machinery of a model that trains on some samples and not on others."""

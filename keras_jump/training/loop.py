@@ -1,0 +1,146 @@
+"""The loop of `fit`. Keras's own needs epochs of one length, and ours shrink as samples are left out."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import keras
+import numpy as np
+
+from keras_jump import backend
+from keras_jump.data.held_out import HeldOut
+from keras_jump.data.source import EpochPlan, Request, Source
+
+if TYPE_CHECKING:
+    from keras_jump.training.selective_model import SelectiveModel
+
+Logs = dict[str, float]
+
+
+def callback_list(model: keras.Model, callbacks: Any, **params: Any) -> keras.callbacks.CallbackList:
+    if isinstance(callbacks, keras.callbacks.CallbackList):
+        return callbacks
+    return keras.callbacks.CallbackList(callbacks, add_progbar=params["verbose"] != 0, model=model, **params)
+
+
+def results(metrics: dict[str, Any]) -> Logs:
+    values = {name: keras.ops.convert_to_numpy(value) for name, value in metrics.items()}
+    return {name: value if np.ndim(value) else float(value) for name, value in values.items()}
+
+
+def evaluate(model: "SelectiveModel", data: HeldOut, callbacks: keras.callbacks.CallbackList) -> Logs:
+    model.stop_evaluating = False
+    callbacks.on_test_begin()
+    model.reset_metrics()
+    for step, request in enumerate(data):
+        if step == 0:
+            model.prepare(request.rows[request.index[:1]], data.one_hot)
+        callbacks.on_test_batch_begin(step)
+        callbacks.on_test_batch_end(step, model.steps.run("evaluate_step", [request]))
+        if model.stop_evaluating:
+            break
+    logs = results(model.get_metrics_result())
+    callbacks.on_test_end(logs)
+    return logs
+
+
+class Fit:
+    """One call of `fit`."""
+
+    def __init__(
+        self,
+        model: "SelectiveModel",
+        source: Source,
+        callbacks: keras.callbacks.CallbackList,
+        validation: HeldOut | None,
+        validates_after: Callable[[int], bool],
+    ) -> None:
+        self.model, self.source, self.callbacks = model, source, callbacks
+        self.validation, self.validates_after = validation, validates_after
+
+    def run(self, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
+        model, logs = self.model, None
+        model.stop_training = False
+        model.run_state.put(refresh_rate=0)
+        self.callbacks.on_train_begin()
+        # A callback may have restored a checkpoint by now.
+        initial_epoch = backend.take_resumed_epoch(model) or initial_epoch
+        model.begin_run(self.source, initial_epoch, epochs, confirmed)
+        try:
+            for epoch in range(initial_epoch, epochs):
+                logs = self._epoch(epoch, epochs)
+                if model.stop_training:
+                    break
+        finally:
+            model.average.show(model, average=True)
+            self.source.close()
+        if logs is not None:
+            model.optimizer.finalize_variable_values(model.trainable_weights)
+        self.callbacks.on_train_end(logs)
+
+    def _epoch(self, epoch: int, epochs: int) -> Logs:
+        model, callbacks, state = self.model, self.callbacks, self.model.run_state
+        # Drawn from the seed and the epoch alone, so every worker and a resumed run make the same plan.
+        rng = np.random.default_rng([model.seed, int(state.get("epochs_done"))])
+        plan = model.plan_epoch(self.source, rng, epochs - epoch)
+        steps = self.source.count_steps(plan)
+        state.put(stride=max(1, self.source.plain_steps / steps))
+        callbacks.set_params({**callbacks.params, "steps": steps})
+
+        model.average.show(model, average=False)
+        for metric in [*model.metrics, *model.steps.loss_parts.values()]:
+            metric.reset_state()
+        callbacks.on_epoch_begin(epoch)
+        model.steps.refresh()
+        self._train(plan, rng, steps)
+        parts = {name: metric.result() for name, metric in model.steps.loss_parts.items()}
+        logs = results(model.get_metrics_result() | parts)
+        if not math.isfinite(logs["loss"]):
+            return self._diverged(epoch, logs)
+        logs |= model.review_epoch(self.source)
+        state.put(epochs_done=state.get("epochs_done") + 1, next_epoch=epoch + 1)
+        model.average.show(model, average=True)
+
+        if self.validation is not None and self.validates_after(epoch):
+            logs |= {f"val_{name}": value for name, value in evaluate(model, self.validation, callbacks).items()}
+        model.end_epoch(epoch, logs, callbacks)
+        return logs
+
+    def _diverged(self, epoch: int, logs: Logs) -> Logs:
+        """Stops before any callback can save the broken weights over good ones."""
+        if not self.model.stop_training:
+            raise FloatingPointError(
+                f"The loss became {logs['loss']} in epoch {epoch + 1}. Lower the learning rate, scale the inputs, "
+                "or set `clipnorm` on the optimizer. The table and earlier checkpoints are intact."
+            )
+        return logs
+
+    def _train(self, plan: EpochPlan, rng: np.random.Generator, steps: int) -> None:
+        model, spared = self.model, self.source.plain_steps - steps
+        done = skipped = 0
+        for requests in self._executions(plan, rng):
+            self.callbacks.on_train_batch_begin(done)
+            logs = model.steps.run("train_step", requests)
+            done += len(requests)
+            # A schedule written in steps must still run its course.
+            if (behind := spared * min(done, steps) // steps - skipped) > 0:
+                skipped += backend.skip_scheduled_steps(model.optimizer, behind)
+            self.callbacks.on_train_batch_end(done - 1, logs)
+            if model.stop_training:
+                break
+
+    def _executions(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[Sequence[Request]]:
+        """Groups of training batches. Those that are only scored are dealt with on the way."""
+        waiting: dict[bool, list[Request]] = {True: [], False: []}
+        for training, request in self.source.epoch(plan, rng):
+            waiting[training].append(request)
+            if len(waiting[training]) == self.model.steps_per_execution:
+                group, waiting[training] = waiting[training], []
+                if training:
+                    yield group
+                else:
+                    self.model.steps.run("score_step", group)
+        if waiting[True]:
+            yield waiting[True]
+        if waiting[False]:
+            self.model.steps.run("score_step", waiting[False])
