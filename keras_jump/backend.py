@@ -29,8 +29,7 @@ Objective = Callable[[], tuple[Tensor, Tensor | None, Nest]]
 __all__ = ["is_tf_dataset"]
 
 
-def minimize(
-    model: keras.Model, objective: Objective) -> Nest:
+def minimize(model: keras.Model, objective: Objective) -> Nest:
     """Takes one optimizer step on the objective's loss, and returns its outputs."""
     optimizer, weights = model.optimizer, model.trainable_weights
     if NAME == "jax":
@@ -55,9 +54,7 @@ def minimize(
     return outputs
 
 
-def _minimize_on_jax(
-    model: keras.Model, objective: Objective
-) -> Nest:
+def _minimize_on_jax(model: keras.Model, objective: Objective) -> Nest:
     optimizer, weights = model.optimizer, model.trainable_variables
     state = model.non_trainable_variables + model.metrics_variables
     known = [(v, v.value) for v in state + optimizer.variables]

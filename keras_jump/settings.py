@@ -27,7 +27,7 @@ class Settings:
     warmup_epochs: int | None = None
     warmup_share: float = 0.15
     jump_step: int = 2
-    threshold: float = 0.001
+    threshold: float = 0.01
     temperature: float = 2.0
     code_length: int | None = None
     head_width: int | None = None
@@ -52,6 +52,10 @@ class Settings:
         _require(self, "rescore_rate", 0 < self.rescore_rate <= 1, "above 0 and at most 1")
         for name in ("warmup_share", "average_momentum", "label_smoothing", "rest_rate"):
             _require(self, name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
+        if self.criterion != "single_loss":
+            # The default judges before the epoch, and has no verdicts until warm-up has given it evidence.
+            _require(self, "jump_step", self.jump_step > 1, '2 or more, unless preset="paper"')
+            _require(self, "initial_table", self.initial_table == "warmup", '"warmup", unless preset="paper"')
 
 
 _CHOICES = {
@@ -68,7 +72,9 @@ def _require(settings: Settings, name: str, holds: bool, expected: str) -> None:
 
 PRESETS = {
     "default": Settings(),
-    "paper": Settings(criterion="single_loss", head_width=512, average_momentum=0, label_smoothing=0, rest_rate=0),
+    "paper": Settings(
+        criterion="single_loss", threshold=0.001, head_width=512, average_momentum=0, label_smoothing=0, rest_rate=0
+    ),
 }
 
 

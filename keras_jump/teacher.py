@@ -55,7 +55,7 @@ class JumpTeacher(SelectiveModel):
             the default preset cuts short when the network starts to memorise.
         jump_step: A verdict is used `jump_step - 1` visits after it was made. Default 2.
         threshold: The variance of the bit losses under which the Hadamard head counts a label
-            as learned. Default 0.001.
+            as learned. Default 0.01; 0.001 for `"paper"`.
         temperature: Divides the classifier's logits. Default 2.
         code_length: A power of two. By default it follows from the number of classes.
         head_width: The units in the Hadamard head's hidden layers. By default the width of the
@@ -160,7 +160,7 @@ class JumpTeacher(SelectiveModel):
         def objective() -> tuple[Tensor, Tensor | None, Nest]:
             logits, code_logits = self.network.logits(x, training=True)
             probabilities = ops.stop_gradient(ops.softmax(logits))
-            written = self._judge(batch, stored, given, probabilities, ops.stop_gradient(code_logits))
+            written = self._judge(batch, stored, given, probabilities, ops.stop_gradient(code_logits), trained=True)
             weights = batch.weights * rule.mask(stored, written)
             class_losses = -weights * ops.sum(targets * ops.log_softmax(logits), axis=1)
             code_losses = weights * ops.mean(head.bit_losses(code_logits, head.encode(targets)), axis=1)
@@ -169,8 +169,7 @@ class JumpTeacher(SelectiveModel):
             return loss, any_trusted, (written, probabilities, class_losses, code_losses)
 
         (written, probabilities, class_losses, code_losses), added = self.update_weights(objective)
-        lesson = ops.sum(given * (targets - probabilities), axis=1)
-        self._remember(batch, {**written, "taught": ops.relu(stored["taught"] + lesson)})
+        self._remember(batch, written)
         for name, losses in {"class_loss": class_losses, "code_loss": code_losses}.items():
             self.steps.loss_parts[name].update_state(losses, ops.cast(batch.shares > 0, "float32"))
         return self.track(batch, class_losses + code_losses + added, probabilities)
@@ -185,9 +184,11 @@ class JumpTeacher(SelectiveModel):
         """Judges a batch by the weights that the network now holds, and writes nothing."""
         given = ops.one_hot(batch.labels, self.num_classes, dtype="float32")
         logits, code_logits = self.network.logits(batch.x, training=False)
-        return self._judge(batch, self.table.read(batch.ids), given, ops.softmax(logits), code_logits)
+        return self._judge(batch, self.table.read(batch.ids), given, ops.softmax(logits), code_logits, trained=False)
 
-    def _judge(self, batch: Batch, stored: Columns, given: Tensor, probabilities: Tensor, code_logits: Tensor) -> Columns:
+    def _judge(
+        self, batch: Batch, stored: Columns, given: Tensor, probabilities: Tensor, code_logits: Tensor, *, trained: bool
+    ) -> Columns:
         """The rows that this visit leaves for later ones."""
         head = self.network.hadamard_head
         bits = head.code_length
@@ -195,7 +196,7 @@ class JumpTeacher(SelectiveModel):
         agrees = ops.equal(ops.argmax(probabilities, axis=1), batch.labels)
         flags = self.rule.new_flags(stored, batch.ids, (variance < self.settings.threshold) | agrees)
         evidence = belief.evidence(probabilities, head.similarities(ops.tanh(code_logits)))
-        return {**belief.update(stored, evidence, given, self.rule.variable("leak")), **flags, "variance": variance}
+        return {**belief.update(stored, evidence, given, trained), **flags, "variance": variance}
 
     def _remember(self, batch: Batch, written: Columns) -> None:
         finite = ops.isfinite(written["belief"] + written["variance"])

@@ -1,6 +1,7 @@
 """One pass over a `tf.data.Dataset` or a `PyDataset`, as NumPy batches."""
 
 import concurrent.futures
+import copy
 import dataclasses
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
@@ -55,8 +56,9 @@ def check_stream(stream: Any, y: Any, sample_weight: Any, steps: int | None, ste
 def read(stream: Any, classes: Classes, rng: np.random.Generator | None = None) -> Generator[RawBatch, None, None]:
     """One pass. With `rng`, a `PyDataset`'s batches come in a shuffled order."""
     if isinstance(stream, keras.utils.PyDataset):
-        for data, index in _one_ahead(backend.read_py_dataset(_Reordered(stream, rng))):
-            yield _unpack(data, classes, index)
+        # Copied at once: a batch may be a view of an array that `on_epoch_end` shuffles in place.
+        batches = backend.read_py_dataset(_Reordered(stream, rng))
+        yield from _one_ahead(copy.deepcopy(_unpack(data, classes, index)) for data, index in batches)
         return
     if any(type(spec).__name__ != "TensorSpec" for spec in tree.flatten(stream.element_spec)):
         raise ValueError("Ragged and sparse tensors are not supported. Make them dense, as `padded_batch` does.")

@@ -83,7 +83,8 @@ class StreamSource(Source):
         check_limit("The number of samples", size, MAX_SAMPLES, "Train on a part of them.")
         self.ledger = Ledger(np.full(size, UNSEEN, "int32"), np.zeros(size, "uint32"), [""] * size if names else None)
         self._enter(all_ids, self.classes.encode(all_labels, one_hot=self.one_hot), np.concatenate(sums), names)
-        self.sorted_checksums = np.sort(self.ledger.checksums)
+        distinct, uses = np.unique(self.ledger.checksums, return_counts=True)
+        self.telling_checksums = np.r_[np.uint32(0), distinct[uses == 1]]  # Sorted, and never empty.
 
     def _name_classes(self, labels: np.ndarray, folders: np.ndarray | None) -> None:
         if folders is not None:
@@ -139,8 +140,8 @@ class StreamSource(Source):
             if len(changed := sums[sums != self.ledger.checksums[ids]]):
                 # Inputs may change under augmentation, but do not turn into those of other ids.
                 self.ledger.augmented = True
-                nearest = np.searchsorted(self.sorted_checksums, changed) % len(self.sorted_checksums)
-                if len(np.unique(changed[self.sorted_checksums[nearest] == changed])) > max(1, len(ids) // 4):
+                nearest = np.searchsorted(self.telling_checksums, changed) % len(self.telling_checksums)
+                if len(np.unique(changed[self.telling_checksums[nearest] == changed])) > max(2, len(ids) // 2):
                     raise self._moved("Samples came back under other ids")
             weights = np.ones(len(ids), "float32") if batch.weights is None else batch.weights
             if self.class_weights is not None:

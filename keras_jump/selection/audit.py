@@ -3,14 +3,14 @@
 import dataclasses
 
 import numpy as np
-import scipy.optimize
-import scipy.special
 
 from keras_jump.selection.posterior import Beliefs
 
 HELD_SHARE, MOST_HELD = 0.1, 1000
 RARE = 20  # A class with fewer samples has none to spare.
 FEWEST_TO_TEST = 30  # Fewer held samples cannot show that nothing was learned.
+STRICT_AT = 0.2  # Nats memorised for each one learned.
+PRECISE, VAGUE = 0.05, 0.1  # Standard errors up to the first cost no leniency; the second, beyond it, costs all.
 
 
 def choose(labels: np.ndarray, eligible: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -43,30 +43,27 @@ class Audit:
     Attributes:
         gain: The held samples' mean of `gains`.
         gap: How far the trained samples' mean is above that.
-        leak: The log-odds that a label gains for each unit that it is taught; 0 unless the gap is clear.
+        error: The standard error of `gap`.
     """
 
     gain: float
     gap: float
-    leak: float
+    error: float
 
     @classmethod
-    def compare(cls, held: Beliefs, trained: Beliefs, taught: np.ndarray, label_shares: np.ndarray) -> "Audit":
-        held_gains, trained_gains = gains(held, label_shares), gains(trained, label_shares)
-        gain, error = float(held_gains.mean()), float(held_gains.std() / np.sqrt(len(held_gains)))
-        gap = float(trained_gains.mean()) - gain
-        if gap - 2 * error <= 0.1 * abs(gain) or not taught.any():
-            return cls(gain, gap, 0.0)
-        log_odds = scipy.special.logit(trained.probabilities[0].clip(1e-6, 1 - 1e-6).astype("float64"))
+    def compare(cls, held: Beliefs, trained: Beliefs, label_shares: np.ndarray) -> "Audit":
+        both = gains(held, label_shares), gains(trained, label_shares)
+        error = np.sqrt(sum(values.var() / len(values) for values in both))
+        return cls(float(both[0].mean()), float(both[1].mean() - both[0].mean()), float(error))
 
-        def gap_left(leak: float) -> float:
-            lost = scipy.special.log_expit(log_odds) - scipy.special.log_expit(log_odds - leak * taught)
-            return float(gap - error - lost.mean())
-
-        most = 10.0
-        return cls(gain, gap, most if gap_left(most) > 0 else scipy.optimize.brentq(gap_left, 0, most))
+    @property
+    def strictness(self) -> float:
+        """0 if the network is seen to memorise little, up to 1 if it memorises much or the samples are too few to tell."""
+        memorised = max(0.0, self.gap - self.error) / max(self.gain, 0.05)
+        return min(1.0, memorised / STRICT_AT + max(0.0, self.error - PRECISE) / VAGUE)
 
     def has_stalled(self, last_gain: float, gain_before_last: float) -> bool:
         """Whether the network now memorises more than it learns, or has stopped learning."""
-        memorising = self.leak > 0 and self.gain - last_gain < self.gap / 2
+        clear_gap = self.gap - 2 * self.error > 0.1 * abs(self.gain)
+        memorising = clear_gap and self.gain - last_gain < 0.15 * self.gap
         return memorising or self.gain - gain_before_last < 0.01 * abs(self.gain)

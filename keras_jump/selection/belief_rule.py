@@ -8,12 +8,13 @@ from keras_jump.data.ledger import UNSEEN
 from keras_jump.data.source import EpochPlan, Source
 from keras_jump.selection import audit
 from keras_jump.selection.posterior import Beliefs, NoiseModel
-from keras_jump.selection.rule import GOLDEN_RATIO, Rule, Scorer, is_due
+from keras_jump.selection.rule import Rule, Scorer, is_due, phases
 from keras_jump.table import Columns, Rows
 
 HELD, COMPARED = 1, 2  # A sample's part in the audit.
-MASTERED = 0.9  # The belief in its label above which a sample may rest.
-LEAK_MARGIN = 1.25  # The audit measures the averaged weights, which have memorised less than the live ones.
+TARGET_COLUMNS = ("given_share", "suggested", "suggested_share")
+MASTERED = 0.8  # The belief in its label above which a sample may rest.
+STRICT_POWER, LENIENT_POWER = 0.15, 0.5
 
 
 class BeliefRule(Rule):
@@ -21,22 +22,25 @@ class BeliefRule(Rule):
 
     def blank_row(self) -> dict[str, np.ndarray]:
         row = super().blank_row()
-        suggestion = {"suggested": np.zeros((), "float32"), "suggested_share": np.zeros((), "float32")}
+        zero = np.zeros((), "float32")
+        suggestion = {"given_share": zero + 1, "suggested": zero, "suggested_share": zero}
         return {**row, **suggestion, "audit": np.zeros((), "uint8"), "flags": np.ones_like(row["flags"])}
 
     def blank_run(self) -> dict[str, np.ndarray]:
         return {
             **super().blank_run(),
+            "class_shares": np.zeros(self.num_classes, "float32"),
             "audit_gains": np.full(2, -np.inf, "float32"),
+            "strictness": np.ones((), "float32"),
             "learned": np.zeros((), "float32"),
             "stalled": np.zeros((), "float32"),
         }
 
     def targets(self, stored: Rows, given: Tensor) -> Tensor:
         suggested = ops.one_hot(ops.cast(stored["suggested"], "int32"), self.num_classes, dtype="float32")
-        targets = given + stored["suggested_share"][:, None] * (suggested - given)
-        smoothing = self.settings.label_smoothing * self.variable("selecting")
-        return targets + smoothing * (self.variable("class_shares") - targets)
+        targets = stored["given_share"][:, None] * given + stored["suggested_share"][:, None] * suggested
+        targets *= 1 - self.settings.label_smoothing * self.variable("selecting")
+        return targets + (1 - ops.sum(targets, axis=1, keepdims=True)) * self.variable("class_shares")
 
     def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
         epoch, warmup_epochs = int(self.run.get("epochs_done")), int(self.run.get("warmup_epochs"))
@@ -67,15 +71,14 @@ class BeliefRule(Rule):
             return
         everyone = self._beliefs(columns, labels)
         shares, held_beliefs = everyone.label_shares(), self._fresh(held)
-        result = audit.Audit.compare(held_beliefs, self._fresh(trained), columns["taught"][trained["id"]], shares)
+        result = audit.Audit.compare(held_beliefs, self._fresh(trained), shares)
         last_gain, gain_before_last = self.run.get("audit_gains")
         learned = self.run.get("learned") or audit.deviations_above_chance(held_beliefs) > 2.5
         if columns["visits"].max() == 1:  # So far, every belief was formed before its label was taught.
-            last_gain = audit.gains(everyone, shares).mean()
             learned = learned or audit.deviations_above_chance(everyone) > 3.5
         self.run.put(
-            leak=LEAK_MARGIN * result.leak,
-            audit_gains=[result.gain, self.run.get("audit_gains")[0]],
+            strictness=result.strictness,
+            audit_gains=[result.gain, last_gain],
             stalled=result.has_stalled(last_gain, gain_before_last),
             learned=learned,
             nothing_learned=not learned and len(held["id"]) >= audit.FEWEST_TO_TEST,
@@ -96,15 +99,15 @@ class BeliefRule(Rule):
         else:
             self.run.put(class_shares=np.full(self.num_classes, 1 / self.num_classes))
 
-        phase = np.arange(len(labels)) * GOLDEN_RATIO % 1
+        phase = phases(np.arange(len(labels)))
         refresh_rate = float(self.run.get("refresh_rate"))
         flags = np.column_stack([columns["flags"][:, 1:], verdicts])
         if epoch == self.run.get("warmup_epochs"):
             flags[:] = verdicts[:, None]
         elif refresh_rate:
             flags = np.where(is_due(epoch, phase, refresh_rate)[:, None], flags, columns["flags"])
-        share = np.where(confirmed, 0, columns["suggested_share"])
-        self.table.set_columns(flags=flags, suggested=columns["suggested"], suggested_share=share)
+        columns["given_share"][confirmed], columns["suggested_share"][confirmed] = 1, 0
+        self.table.set_columns(flags=flags, **{name: columns[name] for name in TARGET_COLUMNS})
 
         trusted = (flags[:, 0] > 0) | confirmed
         mastered = (columns["belief"] > MASTERED) & (columns["variance"] < self.settings.threshold)
@@ -118,11 +121,14 @@ class BeliefRule(Rule):
         """Returns the verdicts, and fills in the suggestions in `columns`."""
         beliefs = beliefs.balanced(self.run.get("class_shares"))
         noise = NoiseModel(beliefs)
+        noise.discount_confusion()
         posterior = noise.posterior()
         self.run.put(class_shares=beliefs.class_shares(posterior))
+        # A network that memorises comes to believe any label that is let in, so it gets less benefit of the doubt.
+        leniency = 1 - float(self.run.get("strictness"))
         rival = posterior[1:].argmax(0)[None] + 1
-        rival_chance = np.take_along_axis(posterior, rival, 0)[0]
+        columns["given_share"][judged] = 1 - leniency * (1 - posterior[0])
         columns["suggested"][judged] = np.take_along_axis(beliefs.classes, rival, 0)[0]
-        columns["suggested_share"][judged] = rival_chance / (rival_chance + posterior[0])
-        # The square root is stricter than Bayes' rule: a label that is let in gets memorised, and stays.
-        return np.asarray((beliefs.probabilities * np.sqrt(noise.likelihoods())).argmax(0) == 0)
+        columns["suggested_share"][judged] = leniency * np.take_along_axis(posterior, rival, 0)[0]
+        power = STRICT_POWER + leniency * (LENIENT_POWER - STRICT_POWER)  # Bayes' rule would have 1.
+        return np.asarray((beliefs.probabilities * noise.likelihoods() ** power).argmax(0) == 0)

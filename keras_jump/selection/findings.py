@@ -9,6 +9,10 @@ import pandas as pd
 from keras_jump.data.labels import ClassName
 from keras_jump.selection.posterior import Beliefs, NoiseModel
 
+SETTLED = 0.92  # For the report, beliefs are sharpened until the likeliest class has this much on average.
+POWERS = (1, 1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 4)
+SAMPLES_A_CLASS = 50
+
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
@@ -24,11 +28,27 @@ class Findings:
     issues: np.ndarray
 
     @classmethod
-    def estimate(cls, beliefs: Beliefs, smoothing: float, class_shares: np.ndarray) -> "Findings":
+    def estimate(cls, beliefs: Beliefs) -> "Findings":
         """Bayes' rule, with the noise between classes estimated from the same samples."""
-        noise = NoiseModel(beliefs)
+        # Smoothed targets and short runs make the beliefs hedge, which would leave even plain errors in doubt.
+        for power in POWERS:
+            sharpened = beliefs.sharpened(power)
+            if sharpened.probabilities.max(0).mean() >= SETTLED:
+                break
+        noise = NoiseModel(sharpened)
+        noise.discount_confusion()
         chances = noise.posterior()
         return cls(beliefs, chances, chances[0] < 0.5)
+
+    def for_new_samples(self, new: Beliefs) -> "Findings":
+        """Judges samples that were not trained on. If they are too few to show their noise, ours join them."""
+        count = len(new.labels)
+        wanted = max(0, SAMPLES_A_CLASS * new.num_classes - count)
+        lent = np.random.default_rng(0).permutation(len(self.issues))[:wanted]
+        classes = np.hstack([new.classes, self.beliefs.classes[:, lent]])
+        probabilities = np.hstack([new.probabilities, self.beliefs.probabilities[:, lent]])
+        joint = Findings.estimate(Beliefs(classes, probabilities, new.num_classes))
+        return Findings(new, joint.chances[:, :count], joint.issues[:count])
 
     def confirm(self, confirmed: np.ndarray) -> "Findings":
         """The same, with some labels known to be right."""
@@ -41,11 +61,13 @@ class Findings:
 
     @property
     def predicted_labels(self) -> np.ndarray:
-        return np.where(self.issues, self.beliefs.best(np.vstack([0 * self.chances[0] - 1, self.chances[1:]])), self.beliefs.labels)
+        """The given label, or, where that is an issue, the likeliest other class."""
+        rivals = np.take_along_axis(self.beliefs.classes[1:], self.chances[1:].argmax(0)[None], 0)[0]
+        return np.where(self.issues, rivals, self.beliefs.labels)
 
     @property
     def noise_rate(self) -> float:
-        return float(1 - self.chances[0].mean(dtype="float64"))
+        return float(np.clip(1 - self.chances[0].mean(dtype="float64"), 0, 1))
 
     def noise_matrix(self) -> np.ndarray:
         """Row `k`, column `y`: the share of class `k`'s samples that are labelled `y`."""

@@ -8,9 +8,11 @@ import pandas as pd
 
 from keras_jump.table import Columns
 
-SHARPNESS = 1.5  # Classes are balanced on sharpened beliefs, which follow the predicted class more closely.
-FLOOR = 0.95  # No class is left with less than this of its expected share.
+SHARPNESS = 1.5  # Where classes are counted, beliefs are raised to this power, to follow the predicted class.
+SLACK = 0.3  # A class may fall `SLACK / C` short of its aim: the fewer the classes, the more noise skews their shares.
 ROUNDS = 8
+# A pair of classes mixed up this often, relative to the right label, is partly and then wholly put down to noise.
+PARTLY_NOISE, WHOLLY_NOISE = 0.1, 0.4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,9 +50,12 @@ class Beliefs:
         np.put_along_axis(whole, self.classes.T, self.probabilities.T, axis=1)
         return np.asarray(whole / whole.sum(axis=1, keepdims=True))
 
-    def best(self, scores: np.ndarray) -> np.ndarray:
-        """Each sample's candidate with the highest score."""
-        return np.take_along_axis(self.classes, scores.argmax(0)[None], 0)[0]
+    def sharpened(self, power: float) -> "Beliefs":
+        others = max(1, self.num_classes - len(self.classes))
+        raised = (self.probabilities**power).clip(1e-20)
+        return dataclasses.replace(
+            self, probabilities=raised / (raised.sum(0) + others * (self.rest / others) ** power)
+        )
 
     def label_shares(self) -> np.ndarray:
         return np.bincount(self.labels, minlength=self.num_classes) / len(self.labels)
@@ -72,7 +77,9 @@ class Beliefs:
             shares /= shares.sum()
         sharp, lift = self.probabilities**SHARPNESS, np.ones(self.num_classes, "float32")
         for _ in range(ROUNDS):
-            shortfall = FLOOR * shares / (self.class_shares(sharp * lift[self.classes]) + 1e-12)
+            shortfall = (
+                (1 - SLACK / self.num_classes) * shares / (self.class_shares(sharp * lift[self.classes]) + 1e-12)
+            )
             lift = np.clip(lift * shortfall, 1, 1e6).astype("float32")
         lifted = self.probabilities * (lift ** (1 / SHARPNESS))[self.classes]
         return dataclasses.replace(self, probabilities=lifted / (lifted.sum(0) + self.rest))
@@ -109,11 +116,24 @@ class NoiseModel:
         self.transitions = ((counts + num_classes * usual) / (totals + num_classes)).astype("float32")
         self.stray = (1 - agreement) * self.label_shares[self.beliefs.labels]
 
+    def discount_confusion(self) -> None:
+        """Takes the network's own mistakes out of `T`, with one step of expectation-maximisation.
+
+        Frequent pairs keep their counts: after warm-up the beliefs have learned such noise, and would explain it away.
+        """
+        counted, same = self.transitions, self.true_classes == self.given_labels
+        diagonal = np.ones(self.beliefs.num_classes, "float32")
+        diagonal[self.true_classes[same]] = counted[same]
+        credit = np.interp(counted / diagonal[self.true_classes], (PARTLY_NOISE, WHOLLY_NOISE), (0, 1))
+        self.fit(self.posterior(self.beliefs.sharpened(SHARPNESS)))
+        self.transitions = np.maximum(self.transitions, credit * counted * ~same).astype("float32")
+
     def likelihoods(self) -> np.ndarray:
         """`T[candidate, given label]`, as `(candidates, samples)`."""
         return np.asarray(self.transitions[self.pair_of])
 
-    def posterior(self) -> np.ndarray:
+    def posterior(self, beliefs: Beliefs | None = None) -> np.ndarray:
         """The chance that each candidate is the sample's true class, given its label too."""
-        joint = self.beliefs.probabilities * self.likelihoods()
-        return np.asarray(joint / (joint.sum(0) + self.beliefs.rest * self.stray), "float32")
+        beliefs = beliefs or self.beliefs
+        joint = beliefs.probabilities * self.likelihoods()
+        return np.asarray(joint / (joint.sum(0) + beliefs.rest * self.stray), "float32")

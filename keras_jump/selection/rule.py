@@ -16,15 +16,18 @@ from keras_jump.selection.posterior import Beliefs
 from keras_jump.settings import Settings
 from keras_jump.table import Columns, IdentifierTable, Rows
 
-GOLDEN_RATIO = 0.6180339887498949
-
 # Scores some of a source's samples afresh, leaving the table alone. Returns columns, with `id` and `label`.
 Scorer = Callable[[np.ndarray], Columns]
 
 
+def phases(ids: Tensor) -> Tensor:
+    """Spreads ids evenly from 0 to 1008, in golden-ratio steps."""
+    return ids % 1009 * 624 % 1009
+
+
 def is_due(turn: Tensor, phase: Tensor, rate: Tensor) -> Tensor:
-    """True on a share `rate` of successive turns, evenly spaced. Phases from 0 to 1 stagger the samples."""
-    return (turn * rate + phase) % 1 + rate >= 1
+    """True on a share `rate` of successive turns, evenly spaced, and staggered by `phases`."""
+    return (turn * rate + (phase + 0.5) / 1009) % 1 + rate >= 1
 
 
 class Rule(abc.ABC):
@@ -50,9 +53,7 @@ class Rule(abc.ABC):
 
     def blank_run(self) -> dict[str, np.ndarray]:
         """The run's variables before its first epoch."""
-        values = {"selecting": 0, "warmup_epochs": 0, "leak": 0, "nothing_learned": 0}
-        scalars = {name: np.array(value, "float32") for name, value in values.items()}
-        return {**scalars, "class_shares": np.zeros(self.num_classes, "float32")}
+        return {name: np.zeros((), "float32") for name in ("selecting", "warmup_epochs", "nothing_learned")}
 
     def variable(self, name: str) -> Tensor:
         return ops.convert_to_tensor(self.run.by_name[name])
@@ -94,8 +95,7 @@ class Rule(abc.ABC):
         visited = columns["visits"] > 0
         columns["belief"][~visited] = 1
         beliefs = Beliefs.of(columns, labels, self.num_classes, ids)
-        smoothing = self.settings.label_smoothing * self.selecting
-        findings = Findings.estimate(beliefs, smoothing, self.run.get("class_shares"))
+        findings = Findings.estimate(beliefs)
         return ids, self.overrule(findings, columns, ids).confirm((columns["confirmed"] > 0)[ids] | ~visited[ids])
 
     def overrule(self, findings: Findings, columns: Columns, ids: np.ndarray) -> Findings:

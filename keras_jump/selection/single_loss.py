@@ -6,7 +6,7 @@ from keras import ops
 from keras_jump.backend import Tensor
 from keras_jump.data.source import EpochPlan, Source
 from keras_jump.selection.findings import Findings
-from keras_jump.selection.rule import Rule, is_due
+from keras_jump.selection.rule import Rule, is_due, phases
 from keras_jump.table import Columns, Rows
 
 
@@ -23,7 +23,7 @@ class SingleLossRule(Rule):
     def new_flags(self, stored: Rows, ids: Tensor, looks_clean: Tensor) -> Rows:
         flags, verdict = stored["flags"], ops.cast(looks_clean, "uint8")[:, None]
         rate = self.variable("refresh_rate")
-        phase = ops.cast(ids % 1009 * 624 % 1009, "float32") / 1009  # Golden-ratio steps, exact in integers.
+        phase = ops.cast(phases(ids), "float32")
         due = is_due(stored["visits"], phase, ops.where(rate > 0, rate, 1.0))
         # The first verdict has no earlier ones to queue behind.
         first = ops.equal(stored["visits"], 0)

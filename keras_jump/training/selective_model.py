@@ -132,7 +132,9 @@ class SelectiveModel(keras.Model):
             if validation_split and validation_data is None:
                 rows, validation_data = arrays.split_off_validation(rows, validation_split)
             if class_weight:
-                rows = Rows(rows.x, rows.labels, rows.ids, inputs.check_weights(classes.weights(class_weight))[rows.labels])
+                rows = Rows(
+                    rows.x, rows.labels, rows.ids, inputs.check_weights(classes.weights(class_weight))[rows.labels]
+                )
             source = arrays.ArraySource(rows, one_hot, batch_size, steps_per_epoch, shuffle)
         _check_classes_present(source.ledger.labels, classes)
         confirmed = None if trusted is None else _as_mask(trusted, sample_count)[: len(source.ledger.labels)]
@@ -140,7 +142,9 @@ class SelectiveModel(keras.Model):
         if validation_data is not None:
             parts = tuple(validation_data) if isinstance(validation_data, tuple | list) else (validation_data,)
             val_x, val_y, val_weights = keras.utils.unpack_x_y_sample_weight(parts)
-            validation = HeldOut(val_x, val_y, val_weights, classes, validation_batch_size or batch_size, validation_steps)
+            validation = HeldOut(
+                val_x, val_y, val_weights, classes, validation_batch_size or batch_size, validation_steps
+            )
 
         def validates_after(epoch: int) -> bool:
             if isinstance(validation_freq, int):
@@ -169,7 +173,9 @@ class SelectiveModel(keras.Model):
         """As `keras.Model.evaluate`, for any data that `fit` takes. The loss is the cross-entropy of all rows."""
         self._check_compiled()
         data = HeldOut(x, y, sample_weight, self.classes, batch_size, steps)
-        logs = loop.evaluate(self, data, loop.callback_list(self, callbacks, verbose=verbose, epochs=1, steps=data.steps))
+        logs = loop.evaluate(
+            self, data, loop.callback_list(self, callbacks, verbose=verbose, epochs=1, steps=data.steps)
+        )
         values = list(logs.values())
         return logs if return_dict else values if len(values) > 1 else values[0]
 
@@ -270,7 +276,12 @@ class SelectiveModel(keras.Model):
         return self.track(batch, losses + self.layer_losses(), probabilities)
 
     def compute_loss(
-        self, x: Nest = None, y: Tensor = None, y_pred: Tensor = None, sample_weight: Tensor = None, training: bool = True
+        self,
+        x: Nest = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
     ) -> Tensor:
         """The loss of `test_on_batch`."""
         one_hot = len(y.shape) == 2 and y.shape[1] > 1

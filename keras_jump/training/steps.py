@@ -1,5 +1,6 @@
 """A model's steps, compiled once and fed with batches."""
 
+import collections
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ class Steps:
         self.model = model
         self.compiled: dict[str, Callable[[Sequence[Sequence[Nest]]], Nest]] = {}
         self.positions: dict[int, list[np.ndarray]] = {}
+        self.rows_run: collections.Counter[str] = collections.Counter()
         self.fingerprint: list[Any] = []
         self.one_hot_metrics: dict[keras.Metric, bool] = {}
         # Parts of the loss are logged in training, yet `evaluate` must not return them.
@@ -50,6 +52,7 @@ class Steps:
             self.compiled[name] = backend.compile_step(model, step, variables, per_row_outputs=name in PER_ROW)
         batches = []
         for request in requests:
+            self.rows_run[name] += request.size
             if request.size not in self.positions:
                 self.positions[request.size] = backend.local_rows(model, request.size)
             shares = [request.load(positions) for positions in self.positions[request.size]]

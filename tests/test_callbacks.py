@@ -1,0 +1,68 @@
+import keras
+import numpy as np
+import pytest
+from helpers import accuracy, blobs, f1, fit, flagged, make_teacher
+from keras import callbacks
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import keras_jump as kj
+
+DATA = blobs()
+
+
+def test_selection_monitor_writes_what_the_table_holds(tmp_path):
+    teacher, trusted = make_teacher(class_names=["a", "b", "c"]), []
+    record = callbacks.LambdaCallback(on_epoch_end=lambda *_: trusted.append(teacher.trusted))
+    monitor = kj.callbacks.SelectionMonitor(tmp_path, true_labels=DATA.truth)
+    history = fit(teacher, DATA.x, DATA.y, epochs=3, callbacks=[record, monitor]).history
+    events, (before, last) = EventAccumulator(str(tmp_path), {"histograms": 0}).Reload(), trusted[-2:]
+    expected = {
+        "loss/classifier": history["class_loss"][-1],
+        "loss/hadamard": history["code_loss"][-1],
+        "selection/trusted": last.sum(),
+        "trusted_by_class/b": last[DATA.y == 1].sum(),
+        "selection/iou": (last & before).sum() / (last | before).sum(),
+        "selection/precision": (~DATA.wrong[last]).mean(),
+        "selection/recall": last[~DATA.wrong].mean(),
+    }
+    assert {tag: events.Scalars(tag)[-1].value for tag in expected} == pytest.approx(expected)
+    assert [sum(event.histogram_value.bucket) for event in events.Histograms("log10_variance")] == [600] * 3
+
+
+def test_stock_callbacks(tmp_path):
+    teacher = make_teacher()
+    stock = [
+        callbacks.LearningRateScheduler(lambda epoch: 0.02 / (1 + epoch)),
+        callbacks.CSVLogger(tmp_path / "log.csv"),
+        callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras"),
+        callbacks.TerminateOnNaN(),
+    ]
+    history = fit(teacher, DATA.x, DATA.y, epochs=4, callbacks=stock, validation_data=(DATA.x, DATA.truth)).history
+    assert history["learning_rate"] == pytest.approx([0.02, 0.01, 0.02 / 3, 0.005])
+    assert len((tmp_path / "log.csv").read_text().splitlines()) == 5
+    second = keras.saving.load_model(tmp_path / "2.keras")
+    assert second.evaluate(DATA.x, DATA.truth, verbose=0)[0] == pytest.approx(history["val_loss"][1])
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("monitor", ["val_loss", "val_accuracy", "loss"])
+def test_a_thousand_epochs_with_early_stopping_select(preset, monitor):
+    teacher = make_teacher(preset=preset)
+    stopping = callbacks.EarlyStopping(monitor, patience=3, min_delta=0.01, restore_best_weights=True)
+    history = fit(teacher, DATA.x, DATA.y, epochs=1000, validation_split=0.2, callbacks=[stopping]).history
+    assert len(history["loss"]) < 80 and teacher.trusted.mean() < 0.9
+    assert f1(flagged(teacher), DATA.wrong[:480]) > 0.9 and accuracy(teacher, DATA.x, DATA.truth) > 0.97
+
+
+def test_a_nan_loss_spares_the_table_and_the_checkpoint(tmp_path):
+    class Poison(callbacks.Callback):
+        def on_epoch_begin(self, epoch, logs=None):
+            if epoch == 3:
+                self.report = self.model.label_report()
+                self.model.network.head.bias.assign(np.full(3, np.nan))
+
+    teacher, poison = make_teacher(), Poison()
+    with pytest.raises(FloatingPointError, match="epoch 4"):
+        fit(teacher, DATA.x, DATA.y, callbacks=[poison, callbacks.ModelCheckpoint(tmp_path / "last.keras")])
+    assert teacher.label_report().equals(poison.report)
+    assert accuracy(keras.saving.load_model(tmp_path / "last.keras"), DATA.x, DATA.truth) > 0.95

@@ -1,0 +1,167 @@
+"""The kinds of model that users wrap, and the classifier that they get back."""
+
+import keras
+import numpy as np
+import pytest
+import scipy.special
+from helpers import accuracy, backbone, blobs, f1, fit, flagged, make_teacher, tensorflow_only
+from keras import layers
+
+import keras_jump as kj
+
+DATA = blobs()
+
+
+def hidden():
+    return layers.Dense(32, activation="relu")
+
+
+def functional(*stack):
+    x = inputs = keras.Input((8,))
+    for layer in stack:
+        x = layer(x)
+    return keras.Model(inputs, x)
+
+
+CLASSIFIERS = {
+    "softmax": lambda: keras.Sequential([keras.Input((8,)), hidden(), layers.Dense(3, activation="softmax")]),
+    "no input shape": lambda: keras.Sequential([hidden(), layers.Dense(3), layers.Activation("softmax")]),
+    "logits": lambda: functional(hidden(), layers.Dense(3, use_bias=False)),
+    "softmax op": lambda: functional(hidden(), layers.Dense(3), keras.ops.softmax),
+    "nested": lambda: functional(layers.Rescaling(0.5), functional(hidden(), layers.Dense(3), layers.Softmax())),
+    "nested sequential": lambda: keras.Sequential([backbone(), keras.Sequential([layers.Dense(3, "softmax")])]),
+    "linear": lambda: keras.Sequential([layers.Dense(3, activation="softmax")]),
+}
+
+
+@pytest.mark.parametrize("kind", CLASSIFIERS)
+def test_from_classifier_trains_the_model_in_place(kind):
+    model = CLASSIFIERS[kind]()
+    teacher = kj.JumpTeacher.from_classifier(model)
+    teacher.compile(keras.optimizers.Adam(0.02))
+    fit(teacher, DATA.x, DATA.y, epochs=6)
+    probabilities = teacher.predict(DATA.x, verbose=0)
+    assert (probabilities.argmax(1) == DATA.truth).mean() > 0.97
+    np.testing.assert_allclose(teacher.classifier().predict(DATA.x, verbose=0), probabilities, atol=1e-5)
+    own = model.predict(DATA.x, verbose=0)
+    logits = own if kind == "logits" else np.log(own)
+    np.testing.assert_allclose(scipy.special.softmax(logits / 2, axis=1), probabilities, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in CLASSIFIERS if kind != "logits"])
+def test_probabilities_are_not_taken_for_features(kind):
+    with pytest.raises(ValueError, match="from_classifier"):
+        kj.JumpTeacher(CLASSIFIERS[kind](), 3)
+
+
+class Subclassed(keras.Model):
+    def __init__(self, activation="relu", **kwargs):
+        super().__init__(**kwargs)
+        self.activation, self.dense = activation, layers.Dense(32, activation=activation)
+
+    def call(self, x):
+        return self.dense(x)
+
+
+def test_subclassed_models():
+    with pytest.raises(ValueError, match="class probabilities"):
+        fit(make_teacher(model=Subclassed("softmax")), DATA.x, DATA.y)
+    with pytest.raises(ValueError, match="Sequential or Functional"):
+        kj.JumpTeacher.from_classifier(Subclassed())
+    teacher = make_teacher(model=Subclassed())
+    fit(teacher, DATA.x, DATA.y, epochs=5)
+    assert accuracy(teacher.classifier(), DATA.x, DATA.truth) > 0.97
+
+
+def test_multi_label_and_multi_output_models_are_refused():
+    with pytest.raises(ValueError, match="multi-label"):
+        kj.JumpTeacher.from_classifier(functional(layers.Dense(3, activation="sigmoid")))
+    inputs = keras.Input((8,))
+    with pytest.raises(ValueError, match="one tensor of features"):
+        kj.JumpTeacher(keras.Model(inputs, [hidden()(inputs), hidden()(inputs)]), 3)
+
+
+def test_one_sigmoid_unit_with_its_usual_metrics():
+    data = blobs(sizes=[450, 150], noise=0.4)
+    model = functional(hidden(), layers.Dense(1, activation="sigmoid"))
+    teacher = kj.JumpTeacher.from_classifier(model)
+    teacher.compile(keras.optimizers.Adam(0.01), "binary_crossentropy", metrics=["accuracy", keras.metrics.AUC()])
+    fit(teacher, data.x, data.y.astype(bool))
+    assert min(teacher.evaluate(data.x, data.truth, verbose=0)[1:]) > 0.97
+    assert ((model.predict(data.x, verbose=0)[:, 0] > 0.5) == data.truth).mean() > 0.97
+    np.testing.assert_allclose(teacher.classifier().predict(data.x, verbose=0), teacher.predict(data.x), atol=1e-5)
+    assert f1(flagged(teacher), data.wrong) > 0.95
+
+
+def test_the_classifier_is_an_independent_copy():
+    teacher = make_teacher()
+    fit(teacher, DATA.x, DATA.y, epochs=2)
+    classifier = teacher.classifier()
+    before = classifier.predict(DATA.x, verbose=0)
+    fit(teacher, DATA.x, (DATA.y + 1) % 3, epochs=2)
+    np.testing.assert_array_equal(classifier.predict(DATA.x, verbose=0), before)
+    assert classifier.count_params() == 8 * 32 + 32 + 32 * 3 + 3
+
+
+def test_a_feature_map_is_averaged():
+    images = np.random.default_rng(0).normal(size=(600, 6, 6, 1)) + DATA.truth[:, None, None, None] - 1
+    teacher = make_teacher(model=keras.Sequential([layers.Conv2D(16, 3, activation="relu")]), augment="weak")
+    fit(teacher, images, DATA.y)
+    assert accuracy(teacher.classifier(), images, DATA.truth) > 0.9
+
+
+def token_rows():
+    tokens = np.random.default_rng(0).integers(1, 11, (600, 6)) + 10 * DATA.truth[:, None]
+    return np.pad(tokens, [(0, 0), (0, 4)])
+
+
+def test_a_token_sequence_is_averaged_under_its_mask():
+    embedding = layers.Embedding(31, 16, mask_zero=True)
+    teacher, tokens = (
+        make_teacher(model=keras.Sequential([keras.Input((None,), dtype="int32"), embedding])),
+        token_rows(),
+    )
+    fit(teacher, tokens, DATA.y)
+    assert f1(flagged(teacher), DATA.wrong) > 0.95
+    unpadded = teacher.classifier().predict(tokens[:, :6], verbose=0)
+    np.testing.assert_allclose(unpadded, teacher.predict(tokens, verbose=0), atol=1e-5)
+
+
+@tensorflow_only
+def test_raw_text_with_an_adapted_vocabulary():
+    texts = np.array([" ".join(f"wörd{token}" for token in row[:6]) for row in token_rows()])
+    vectorize = layers.TextVectorization()
+    vectorize.adapt(texts)
+    model = keras.Sequential([keras.Input((), dtype="string"), vectorize, layers.Embedding(40, 16)])
+    teacher = make_teacher(model=model)
+    fit(teacher, texts, DATA.y)
+    assert accuracy(teacher.classifier(), texts.astype(object), DATA.truth) > 0.97
+
+
+def test_losses_that_layers_add_are_trained():
+    sizes = []
+    for penalty in (None, keras.regularizers.L2(0.5)):
+        teacher = make_teacher(model=functional(layers.Dense(32, activity_regularizer=penalty)))
+        fit(teacher, DATA.x, DATA.y, epochs=4)
+        sizes.append(np.abs(teacher.backbone.predict(DATA.x, verbose=0)).mean())
+    assert sizes[1] < sizes[0] / 3
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "parameters"),
+    [
+        ("mlp", 128, 819_584),
+        ("small-cnn", 128, 581_216),
+        ("preact-resnet18", 512, 11_173_056),
+        ("MobileNet-V2", 1280, None),
+    ],
+)
+def test_backbones(name, width, parameters):
+    model = kj.backbones.get(name, (32, 32, 3))
+    assert model.output_shape == (None, width)
+    assert parameters in (None, model.count_params())
+
+
+def test_an_unknown_backbone_lists_the_known_ones():
+    with pytest.raises(ValueError, match=r"small-cnn.*ResNet50"):
+        kj.backbones.get("resnet", (32, 32, 3))
