@@ -101,14 +101,14 @@ def read_rows(variable: keras.Variable, ids: Tensor) -> Tensor:
 def write_rows(variable: keras.Variable, ids: Tensor, rows: Tensor) -> None:
     """Overwrites rows in place. Every replica receives every replica's rows."""
     if NAME == "jax":
-        variable.assign(variable.value.at[ids].set(rows.astype(variable.dtype)))
+        variable.assign(variable.value.at[ids].set(rows))
     elif NAME == "torch":
-        variable.value[ids] = ops.cast(rows, variable.dtype)
+        variable.value[ids] = rows
     else:
         if tf.distribute.get_strategy().num_replicas_in_sync > 1:
             gather = tf.distribute.get_replica_context().all_gather
-            ids, rows = gather(tf.identity(ids), axis=0), gather(tf.identity(tf.cast(rows, "float32")), axis=0)
-        variable.value.scatter_update(tf.IndexedSlices(tf.cast(rows, variable.dtype), ids))
+            ids, rows = gather(tf.identity(ids), axis=0), gather(tf.identity(rows), axis=0)
+        variable.value.scatter_update(tf.IndexedSlices(rows, ids))
 
 
 def replica_count(model: keras.Model) -> int:

@@ -21,6 +21,7 @@ class IdentifierTable(NamedVariables):
 
     A step calls `read` and `write`, whose cost does not depend on the table's length.
     Between epochs, `columns` and `set_columns` exchange whole NumPy columns.
+    All are float32, which every device can scatter and gather, and which holds class numbers exactly.
     """
 
     def __init__(self) -> None:

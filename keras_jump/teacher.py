@@ -247,7 +247,7 @@ class JumpTeacher(SelectiveModel):
         """For each id, whether training now trusts its label. During warm-up it trusts all."""
         if not self.rule.selecting:
             return np.ones(self.table.size, bool)
-        return np.asarray((self.table.column("flags")[:, 0] | self.table.column("confirmed")) > 0)
+        return np.asarray((self.table.column("flags")[:, 0] + self.table.column("confirmed")) > 0)
 
     def label_report(self, x: Any = None, y: Any = None, *, batch_size: int | None = None) -> pd.DataFrame:
         """The training labels, most suspect first; or, given `x` and `y`, those of rows not trained on.
@@ -263,7 +263,8 @@ class JumpTeacher(SelectiveModel):
             self.steps.refresh()
             scored = self.steps.score(data, "judge_step")
             ids, names = scored["id"], data.names
-            findings = findings.for_new_samples(Beliefs.of(scored, scored["label"], self.num_classes))
+            new = Beliefs.of(scored, scored["label"], self.num_classes)
+            findings = findings.for_new_samples(new, self.settings.label_smoothing)
         if self.run_state.get("nothing_learned"):
             warnings.warn(NOTHING_LEARNED, stacklevel=2)
             findings = findings.decided(np.zeros(len(ids), bool))

@@ -29,6 +29,6 @@ class IdentifierTableRefresh(keras.callbacks.Callback):
         self.rate = rate
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
-        if not hasattr(self.model, "run_state"):
+        if not hasattr(self.model, "refresh_rate"):
             raise TypeError(f"`IdentifierTableRefresh` needs a `JumpTeacher`, not a {type(self.model).__name__}.")
-        self.model.run_state.put(refresh_rate=self.rate)
+        self.model.refresh_rate = self.rate

@@ -101,7 +101,9 @@ def checksums(x: Nest, seeds: np.ndarray) -> np.ndarray:
     sums = seeds.tolist()
     for array in tree.flatten(x):
         rows = np.ascontiguousarray(array).reshape(len(array), -1)
-        contents = [repr(row).encode() for row in rows.tolist()] if array.dtype.kind in "OUST" else rows.view("uint8")
+        contents: Any = (
+            [repr(row).encode() for row in rows.tolist()] if array.dtype.kind in "OUST" else rows.view("uint8")
+        )
         sums = list(map(zlib.crc32, contents, sums))
     return np.array(sums, "uint32")
 

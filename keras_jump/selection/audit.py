@@ -58,7 +58,7 @@ class Audit:
 
     @property
     def strictness(self) -> float:
-        """0 if the network is seen to memorise little, up to 1 if it memorises much or the samples are too few to tell."""
+        """0 if the network is seen to memorise little; 1 if it memorises much, or too few samples can tell."""
         memorised = max(0.0, self.gap - self.error) / max(self.gain, 0.05)
         return min(1.0, memorised / STRICT_AT + max(0.0, self.error - PRECISE) / VAGUE)
 

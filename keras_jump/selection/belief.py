@@ -13,7 +13,6 @@ CODE_SHARE = 0.25  # The Hadamard head's say in one visit's evidence.
 
 
 def blank_row(num_classes: int) -> dict[str, np.ndarray]:
-    # float32 throughout, as GPUs have kernels to scatter it. It holds class numbers exactly.
     number, rivals = np.zeros((), "float32"), np.zeros(min(RIVALS, num_classes - 1), "float32")
     return {"visits": number, "belief": number, "rivals": rivals, "rival_belief": rivals}
 

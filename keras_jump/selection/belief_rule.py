@@ -14,6 +14,7 @@ from keras_jump.table import Columns, Rows
 HELD, COMPARED = 1, 2  # A sample's part in the audit.
 TARGET_COLUMNS = ("given_share", "suggested", "suggested_share")
 MASTERED = 0.8  # The belief in its label above which a sample may rest.
+EARLY_EPOCHS = 2  # Beliefs move fastest just after warm-up, so every rejected sample is scored then.
 STRICT_POWER, LENIENT_POWER = 0.15, 0.5
 
 
@@ -24,7 +25,7 @@ class BeliefRule(Rule):
         row = super().blank_row()
         zero = np.zeros((), "float32")
         suggestion = {"given_share": zero + 1, "suggested": zero, "suggested_share": zero}
-        return {**row, **suggestion, "audit": np.zeros((), "uint8"), "flags": np.ones_like(row["flags"])}
+        return {**row, **suggestion, "audit": zero, "flags": np.ones_like(row["flags"])}
 
     def blank_run(self) -> dict[str, np.ndarray]:
         return {
@@ -54,7 +55,7 @@ class BeliefRule(Rule):
             return self._select(source.ledger.labels, epoch, rng)
         if epoch == 0 and epochs_left > warmup_epochs:  # A run that will never select has nothing to measure.
             labels = source.ledger.labels
-            roles = np.zeros(len(labels), "uint8")
+            roles = np.zeros(len(labels))
             held, trained = audit.choose(labels, (labels != UNSEEN) & (self.table.column("confirmed") == 0), rng)
             roles[held], roles[trained] = HELD, COMPARED
             self.table.set_columns(audit=roles)
@@ -115,7 +116,9 @@ class BeliefRule(Rule):
         known = labels != UNSEEN
         train = next(mask for mask in (trusted & ~resting, trusted, known) if (mask & known).any())
         # One epoch ahead of the flag's rewrite, so that it is made on fresh evidence.
-        return EpochPlan(train, ~trusted & is_due(epoch + 1, phase, refresh_rate or self.settings.rescore_rate))
+        due = is_due(epoch + 1, phase, refresh_rate or self.settings.rescore_rate)
+        early = not refresh_rate and epoch < self.run.get("warmup_epochs") + EARLY_EPOCHS
+        return EpochPlan(train, ~trusted & (due | early))
 
     def _judge(self, beliefs: Beliefs, columns: Columns, judged: np.ndarray) -> np.ndarray:
         """Returns the verdicts, and fills in the suggestions in `columns`."""

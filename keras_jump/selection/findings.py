@@ -10,7 +10,8 @@ from keras_jump.data.labels import ClassName
 from keras_jump.selection.posterior import Beliefs, NoiseModel
 
 SETTLED = 0.92  # For the report, beliefs are sharpened until the likeliest class has this much on average.
-POWERS = (1, 1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 4)
+POWERS = (1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 4)
+HEDGE = 1.5  # Beliefs hedge by this multiple of the label smoothing, as they also remember warm-up.
 SAMPLES_A_CLASS = 50
 
 
@@ -28,11 +29,12 @@ class Findings:
     issues: np.ndarray
 
     @classmethod
-    def estimate(cls, beliefs: Beliefs) -> "Findings":
+    def estimate(cls, beliefs: Beliefs, smoothing: float) -> "Findings":
         """Bayes' rule, with the noise between classes estimated from the same samples."""
         # Smoothed targets and short runs make the beliefs hedge, which would leave even plain errors in doubt.
+        unsmoothed = beliefs.unsmoothed(HEDGE * smoothing)
         for power in POWERS:
-            sharpened = beliefs.sharpened(power)
+            sharpened = unsmoothed.sharpened(power)
             if sharpened.probabilities.max(0).mean() >= SETTLED:
                 break
         noise = NoiseModel(sharpened)
@@ -40,14 +42,14 @@ class Findings:
         chances = noise.posterior()
         return cls(beliefs, chances, chances[0] < 0.5)
 
-    def for_new_samples(self, new: Beliefs) -> "Findings":
+    def for_new_samples(self, new: Beliefs, smoothing: float) -> "Findings":
         """Judges samples that were not trained on. If they are too few to show their noise, ours join them."""
         count = len(new.labels)
         wanted = max(0, SAMPLES_A_CLASS * new.num_classes - count)
         lent = np.random.default_rng(0).permutation(len(self.issues))[:wanted]
         classes = np.hstack([new.classes, self.beliefs.classes[:, lent]])
         probabilities = np.hstack([new.probabilities, self.beliefs.probabilities[:, lent]])
-        joint = Findings.estimate(Beliefs(classes, probabilities, new.num_classes))
+        joint = Findings.estimate(Beliefs(classes, probabilities, new.num_classes), smoothing)
         return Findings(new, joint.chances[:, :count], joint.issues[:count])
 
     def confirm(self, confirmed: np.ndarray) -> "Findings":
@@ -78,7 +80,7 @@ class Findings:
         totals = np.bincount(classes.ravel(), weights.ravel(), size)
         matrix = np.zeros((size, size))
         np.add.at(matrix, (classes, self.beliefs.labels), weights / np.maximum(totals, 1e-12)[classes])
-        absent = np.flatnonzero(totals < 1e-9)
+        absent = np.flatnonzero(totals < 0.5)
         matrix[absent], matrix[absent, absent] = 0, 1
         return matrix
 

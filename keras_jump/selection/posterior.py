@@ -50,6 +50,13 @@ class Beliefs:
         np.put_along_axis(whole, self.classes.T, self.probabilities.T, axis=1)
         return np.asarray(whole / whole.sum(axis=1, keepdims=True))
 
+    def unsmoothed(self, smoothing: float) -> "Beliefs":
+        """Takes off what label smoothing gave every class, leaving each at least a tenth of what it had."""
+        floor = smoothing * self.label_shares().astype("float32")[self.classes]
+        kept = np.maximum(self.probabilities - floor, 0.1 * self.probabilities)
+        rest = np.maximum(self.rest - (smoothing - floor.sum(0)), 0.1 * self.rest)
+        return dataclasses.replace(self, probabilities=kept / (kept.sum(0) + rest))
+
     def sharpened(self, power: float) -> "Beliefs":
         others = max(1, self.num_classes - len(self.classes))
         raised = (self.probabilities**power).clip(1e-20)

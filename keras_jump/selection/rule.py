@@ -47,8 +47,8 @@ class Rule(abc.ABC):
         return {
             **belief.blank_row(self.num_classes),
             "variance": np.ones((), "float32"),
-            "flags": np.zeros(max(1, self.settings.jump_step - 1), "uint8"),
-            "confirmed": np.zeros((), "uint8"),
+            "flags": np.zeros(max(1, self.settings.jump_step - 1), "float32"),
+            "confirmed": np.zeros((), "float32"),
         }
 
     def blank_run(self) -> dict[str, np.ndarray]:
@@ -95,7 +95,7 @@ class Rule(abc.ABC):
         visited = columns["visits"] > 0
         columns["belief"][~visited] = 1
         beliefs = Beliefs.of(columns, labels, self.num_classes, ids)
-        findings = Findings.estimate(beliefs)
+        findings = Findings.estimate(beliefs, self.settings.label_smoothing)
         return ids, self.overrule(findings, columns, ids).confirm((columns["confirmed"] > 0)[ids] | ~visited[ids])
 
     def overrule(self, findings: Findings, columns: Columns, ids: np.ndarray) -> Findings:

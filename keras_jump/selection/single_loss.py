@@ -17,11 +17,11 @@ class SingleLossRule(Rule):
 
     def mask(self, stored: Rows, written: Rows) -> Tensor:
         flags = (written if self.settings.jump_step == 1 else stored)["flags"][:, 0]
-        trusted = ops.cast(ops.maximum(flags, stored["confirmed"]), "float32")
+        trusted = ops.maximum(flags, stored["confirmed"])
         return ops.maximum(trusted, 1 - self.variable("selecting"))
 
     def new_flags(self, stored: Rows, ids: Tensor, looks_clean: Tensor) -> Rows:
-        flags, verdict = stored["flags"], ops.cast(looks_clean, "uint8")[:, None]
+        flags, verdict = stored["flags"], ops.cast(looks_clean, "float32")[:, None]
         rate = self.variable("refresh_rate")
         phase = ops.cast(phases(ids), "float32")
         due = is_due(stored["visits"], phase, ops.where(rate > 0, rate, 1.0))

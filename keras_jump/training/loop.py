@@ -61,7 +61,7 @@ class Fit:
     def run(self, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
         model, logs = self.model, None
         model.stop_training = False
-        model.run_state.put(refresh_rate=0)
+        model.refresh_rate = 0.0
         self.callbacks.on_train_begin()
         # A callback may have restored a checkpoint by now.
         initial_epoch = backend.take_resumed_epoch(model) or initial_epoch
@@ -80,6 +80,7 @@ class Fit:
 
     def _epoch(self, epoch: int, epochs: int) -> Logs:
         model, callbacks, state = self.model, self.callbacks, self.model.run_state
+        state.put(refresh_rate=model.refresh_rate)
         # Drawn from the seed and the epoch alone, so every worker and a resumed run make the same plan.
         rng = np.random.default_rng([model.seed, int(state.get("epochs_done"))])
         plan = model.plan_epoch(self.source, rng, epochs - epoch)

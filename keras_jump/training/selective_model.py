@@ -40,6 +40,7 @@ class SelectiveModel(keras.Model):
         # `keras.utils.set_random_seed` seeds `random`, so it governs a model that has no seed.
         self.seed = random.randrange(2**30) if seed is None else int(seed) % 2**30
         self.ledger: Ledger | None = None
+        self.refresh_rate = 0.0  # Set by `IdentifierTableRefresh` for one `fit`; 0 leaves it to the rule.
         self.table = IdentifierTable()
         self.run_state = NamedVariables("run")
         self.average = WeightAverage(average_momentum)

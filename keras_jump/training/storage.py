@@ -31,7 +31,7 @@ def _seed_states(model: "SelectiveModel") -> list[Any]:
 
 
 def save(model: "SelectiveModel", store: Any) -> None:
-    facts: dict[str, Any] = {"class_names": model.classes.names}
+    facts: dict[str, Any] = {"class_names": model.classes.names, "seed": model.seed}
     store["format_version"] = np.array(FORMAT_VERSION)
     for group in model.stored_groups():
         for name, array in group.arrays().items():
@@ -53,6 +53,7 @@ def load(model: "SelectiveModel", store: Any) -> None:
     if columns and columns != set(model.blank_row()):
         raise ValueError("These weights were saved under another preset. Load them into a model made as that one was.")
     model.classes = Classes(model.classes.count, facts["class_names"] or model.classes.names)
+    model.seed = facts["seed"]
     with backend.variable_scope(model):
         for group in model.stored_groups():
             prefix = f"{group.name}."

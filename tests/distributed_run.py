@@ -1,0 +1,57 @@
+"""Trains on one device and on several, in a process of its own, and asserts that they agree."""
+
+import sys
+
+import keras
+import numpy as np
+from helpers import blobs, fit, make_teacher
+
+DATA = blobs(size=301)  # Leaves an uneven last batch.
+
+
+def train(preset, **compiling):
+    keras.utils.set_random_seed(0)
+    optimizer = keras.optimizers.SGD(0.3, weight_decay=0.01)
+    model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(32, "relu", kernel_regularizer="l2")])
+    teacher = make_teacher(model=model, preset=preset, optimizer=optimizer, compiling=compiling)
+    for dropout in teacher.network.hadamard_head.dropout_layers:
+        dropout.rate = 0.0
+    return teacher
+
+
+def finish(teacher):
+    history = fit(teacher, DATA.x, DATA.y, epochs=5, validation_data=(DATA.x, DATA.truth)).history
+    assert history["trusted"][-1] < 0.95
+    return history, teacher.get_weights(), teacher.label_report(DATA.x, DATA.y).sort_values("id")["label_quality"]
+
+
+def main(kind):
+    if kind == "jax":
+        devices = keras.distribution.list_devices()
+        assert len(devices) == 2
+        scope = keras.distribution.DataParallel(devices=devices).scope
+    else:
+        import tensorflow as tf
+
+        if kind == "mirrored":
+            cpu = tf.config.list_physical_devices("CPU")[0]
+            tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+            strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        else:
+            strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        assert strategy.num_replicas_in_sync == 2
+        scope = strategy.scope
+    for preset in ("default", "paper"):
+        alone = finish(train(preset))
+        with scope():
+            teacher = train(preset, steps_per_execution=2)
+            together = finish(teacher) if kind == "jax" else None
+        together = together or finish(teacher)
+        keras.tree.map_structure(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), alone, together)
+        if kind == "mirrored":
+            for column in teacher.table.weights:
+                np.testing.assert_array_equal(*(copy.numpy()[:-1] for copy in column.value.values))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
