@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import layers, ops, tree
 
-from keras_jump import surgery
+from keras_jump import input_specs, surgery
 from keras_jump.backend import Nest, Tensor
 from keras_jump.layers import HadamardHead
 from keras_jump.settings import Settings
@@ -35,7 +35,7 @@ class TwoHeads(keras.Layer):
 
     def build_on(self, inputs: Nest) -> None:
         """Builds from a nest of `keras.Input`."""
-        self.description = surgery.Frozen(surgery.describe(inputs))
+        self.description = input_specs.Frozen(input_specs.describe(inputs))
         features = self.backbone(inputs)
         self.pool = surgery.pooling_for(features)
         features = self.pool(features)
@@ -92,7 +92,7 @@ class TwoHeads(keras.Layer):
 
     def plain_model(self) -> keras.Model:
         """What `call` computes, in stock layers. It shares the backbone."""
-        inputs = surgery.make_inputs(self.input_description)
+        inputs = input_specs.make_inputs(self.input_description)
         x = self.pool(self.backbone(inputs))
         if self.settings.predict_with == "classifier":
             weights = [ops.convert_to_numpy(self.head.kernel), np.zeros(self.head.units)]

@@ -1,16 +1,12 @@
 """Taking the user's model apart, and putting a plain classifier together."""
 
-import dataclasses
-import json
 import tempfile
 from pathlib import Path
 
 import keras
-import numpy as np
-from keras import layers, tree
+from keras import layers
 
 from keras_jump import backend
-from keras_jump.backend import Nest
 
 _SQUASHING = (keras.activations.softmax, keras.activations.sigmoid, keras.activations.log_softmax)
 _POOLS = {3: layers.GlobalAveragePooling1D, 4: layers.GlobalAveragePooling2D, 5: layers.GlobalAveragePooling3D}
@@ -115,40 +111,3 @@ def independent_copy(model: keras.Model) -> keras.Model:
         model.save(Path(folder, "copy.keras"))
         # Safe mode guards against other people's files. This one was written a line above.
         return keras.saving.load_model(Path(folder, "copy.keras"), known, compile=False, safe_mode=False)
-
-
-@dataclasses.dataclass(frozen=True)
-class Frozen:
-    """Keeps a nest out of Keras's attribute tracking, which would wrap its lists and dicts."""
-
-    value: Nest
-
-
-def describe(inputs: Nest) -> Nest:
-    """A nest of `keras.Input` in a form that JSON can hold, with a string for each."""
-    return tree.map_structure(lambda t: json.dumps([t.shape, t.dtype, t.name]), inputs)
-
-
-def make_inputs(description: Nest) -> Nest:
-    def make(text: str) -> keras.KerasTensor:
-        shape, dtype, name = json.loads(text)
-        return keras.Input(batch_shape=shape, dtype=dtype, name=name)
-
-    return tree.map_structure(make, description)
-
-
-def declared_inputs(model: keras.Layer) -> Nest | None:
-    """The description of a model's inputs, if it was made with any."""
-    if isinstance(model, keras.Sequential):
-        return describe(model.inputs[0]) if len(getattr(model, "inputs", ())) == 1 else None
-    return describe(model.input) if isinstance(model, keras.Function) else None
-
-
-def inputs_like(example: Nest) -> Nest:
-    """The description of inputs that take these arrays."""
-
-    def like(array: np.ndarray) -> keras.KerasTensor:
-        dtype = "string" if array.dtype.kind in "OUST" else "int32" if array.dtype.kind == "i" else "float32"
-        return keras.Input(array.shape[1:], dtype=dtype)
-
-    return describe(tree.map_structure(like, example))

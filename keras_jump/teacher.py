@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from keras import ops, tree
 
-from keras_jump import backend, surgery
+from keras_jump import backend, input_specs, surgery
 from keras_jump.backend import Nest, Tensor
 from keras_jump.data.held_out import HeldOut
 from keras_jump.data.inputs import Rows
@@ -26,7 +26,7 @@ from keras_jump.selection.rule import Rule
 from keras_jump.selection.single_loss import SingleLossRule
 from keras_jump.settings import Settings, resolve
 from keras_jump.table import NO_ID, Columns
-from keras_jump.training import monitors, storage
+from keras_jump.training import storage
 from keras_jump.training.loop import Logs
 from keras_jump.training.selective_model import SelectiveModel
 
@@ -120,7 +120,7 @@ class JumpTeacher(SelectiveModel):
         if augment is True or isinstance(augment, str):
             augment = JumpAugmentation("blended" if augment is True else augment, seed=self.seed + 6)
         self.augmentation = augment or None
-        if (known := surgery.declared_inputs(backbone)) is not None:
+        if (known := input_specs.declared_inputs(backbone)) is not None:
             self.build_from_config({"inputs": known})
 
     @classmethod
@@ -230,17 +230,19 @@ class JumpTeacher(SelectiveModel):
         self.rule.review(source, lambda ids: self.steps.score(source.lookup(ids), "score_step"))
         return {"trusted": float(self.trusted[source.ledger.labels >= 0].mean())}
 
-    def end_epoch(self, epoch: int, logs: Logs, callbacks: keras.callbacks.CallbackList) -> None:
-        rule, state = self.rule, self.run_state
-        if rule.selecting and state.get("epochs_done") == state.get("warmup_epochs") + 1:
-            monitors.restart(callbacks)
-        callbacks.on_epoch_end(epoch, logs)
-        may_end_warmup = self.settings.warmup_epochs is None and not state.get("nothing_learned")
-        if not rule.selecting and may_end_warmup and monitors.stopped_early(callbacks, epoch):
-            rule.start_selecting()  # Progress has stalled, which is the time to select rather than to stop.
-            self.stop_training = False
-        if state.get("nothing_learned") and (self.stop_training or epoch + 1 == callbacks.params.get("epochs")):
-            warnings.warn(NOTHING_LEARNED, stacklevel=5)
+    def loss_changed_meaning(self) -> bool:
+        state = self.run_state
+        return self.rule.selecting and bool(state.get("epochs_done") == state.get("warmup_epochs") + 1)
+
+    def move_to_next_phase(self) -> bool:
+        if self.rule.selecting or self.settings.warmup_epochs is not None or self.run_state.get("nothing_learned"):
+            return False
+        self.rule.start_selecting()  # Progress has stalled, which is the time to select rather than to stop.
+        return True
+
+    def end_run(self) -> None:
+        if self.run_state.get("nothing_learned"):
+            warnings.warn(NOTHING_LEARNED, stacklevel=4)
 
     @property
     def trusted(self) -> np.ndarray:
@@ -281,6 +283,10 @@ class JumpTeacher(SelectiveModel):
         """Row `k`, column `y`: the estimated share of true class `k` that is labelled `y`. Rows sum to 1."""
         return self._findings()[1].noise_matrix()
 
+    def __dir__(self) -> list[str]:
+        # To save a model, Keras reads every attribute that is listed, and these two take a pass over the table.
+        return [name for name in super().__dir__() if name not in ("noise_rate", "noise_matrix")]
+
     def pred_probs(self) -> np.ndarray:
         """Each training sample's class probabilities, `(samples, classes)` by id, as cleanlab takes them.
 
@@ -313,7 +319,7 @@ class JumpTeacher(SelectiveModel):
 
     def build_for(self, example: Rows) -> None:
         if not self.built:
-            self.build_from_config({"inputs": surgery.inputs_like(example.x)})
+            self.build_from_config({"inputs": input_specs.inputs_like(example.x)})
         self.network.check_inputs(example.x)
         if isinstance(self.augmentation, JumpAugmentation):
             self.augmentation.build(getattr(example.x, "shape", ()))
@@ -325,7 +331,7 @@ class JumpTeacher(SelectiveModel):
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         if not self.built:
-            self.network.build_on(surgery.make_inputs(config["inputs"]))
+            self.network.build_on(input_specs.make_inputs(config["inputs"]))
             self.build(None)
 
     def get_config(self) -> dict[str, Any]:

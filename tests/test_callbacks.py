@@ -36,6 +36,8 @@ def test_stock_callbacks(tmp_path):
         callbacks.CSVLogger(tmp_path / "log.csv"),
         callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras"),
         callbacks.TerminateOnNaN(),
+        callbacks.ReduceLROnPlateau(),
+        *([callbacks.TensorBoard(tmp_path, histogram_freq=1)] if keras.backend.backend() == "tensorflow" else []),
     ]
     history = fit(teacher, DATA.x, DATA.y, epochs=4, callbacks=stock, validation_data=(DATA.x, DATA.truth)).history
     assert history["learning_rate"] == pytest.approx([0.02, 0.01, 0.02 / 3, 0.005])
@@ -66,3 +68,11 @@ def test_a_nan_loss_spares_the_table_and_the_checkpoint(tmp_path):
         fit(teacher, DATA.x, DATA.y, callbacks=[poison, callbacks.ModelCheckpoint(tmp_path / "last.keras")])
     assert teacher.label_report().equals(poison.report)
     assert accuracy(keras.saving.load_model(tmp_path / "last.keras"), DATA.x, DATA.truth) > 0.95
+
+
+def test_the_best_checkpoint_is_from_selection_unless_the_user_set_a_bar(tmp_path):
+    free = callbacks.ModelCheckpoint(tmp_path / "free.keras", save_best_only=True)
+    barred = callbacks.ModelCheckpoint(tmp_path / "barred.keras", save_best_only=True, initial_value_threshold=0.01)
+    fit(make_teacher(warmup_epochs=3), DATA.x, DATA.y, epochs=6, validation_split=0.3, callbacks=[free, barred])
+    assert keras.saving.load_model(tmp_path / "free.keras").trusted.mean() < 0.9
+    assert not (tmp_path / "barred.keras").exists()

@@ -165,3 +165,11 @@ def test_backbones(name, width, parameters):
 def test_an_unknown_backbone_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"small-cnn.*ResNet50"):
         kj.backbones.get("resnet", (32, 32, 3))
+
+
+def test_blended_augmentation_in_a_compiled_step_reads_the_range_of_the_images():
+    images = np.random.default_rng(0).uniform(0, 0.3, (600, 8, 8, 3)) + 0.6 * np.eye(3)[DATA.truth][:, None, None]
+    compiling = {"jit_compile": keras.backend.backend() != "torch"}
+    teacher = make_teacher(model=keras.Sequential([layers.Conv2D(16, 3)]), augment=True, compiling=compiling)
+    fit(teacher, images, DATA.y, epochs=6)
+    assert list(teacher.run_state.get("value_range")) == [0, 1] and f1(flagged(teacher), DATA.wrong) > 0.9

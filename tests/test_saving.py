@@ -1,5 +1,6 @@
 import json
 import zipfile
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -91,3 +92,17 @@ def test_the_classifier_exports_as_a_saved_model(tf, tmp_path):
     teacher.classifier().export(tmp_path, verbose=False)
     served = tf.saved_model.load(str(tmp_path))
     np.testing.assert_allclose(served.serve(DATA.x), teacher.predict(DATA.x, verbose=0), atol=1e-5)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_format_version_1_opens_whole_and_trains_on(preset):
+    folder = Path(__file__).with_name("saved")
+    teacher, expected = keras.saving.load_model(folder / f"v1-{preset}.keras"), np.load(folder / "v1.npz")
+    np.testing.assert_allclose(
+        teacher.predict(expected["x"], verbose=0), expected[f"{preset}_probabilities"], atol=1e-5
+    )
+    np.testing.assert_array_equal(teacher.trusted, expected[f"{preset}_trusted"])
+    np.testing.assert_array_equal(teacher.table.column("belief"), expected[f"{preset}_belief"])
+    assert list(teacher.label_report().sort_values("id")["given_label"]) == list(expected["y"])
+    assert teacher.optimizer.iterations.numpy() > 50
+    assert fit(teacher, expected["x"], expected["y"], initial_epoch=12, epochs=13).history["trusted"][0] < 1

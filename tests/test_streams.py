@@ -130,7 +130,7 @@ def test_image_folders_are_reported_by_file(tf, tmp_path):
     assert training.file_paths == sorted(stock.file_paths)
 
     teacher = make_teacher(model=keras.Sequential([keras.layers.Rescaling(1 / 64), keras.layers.Conv2D(8, 1)]))
-    fit(teacher, training.prefetch(1), validation_data=validation)
+    fit(teacher, training.prefetch(1), epochs=25, validation_data=validation)
     assert teacher.class_names == folders
     reports = [teacher.label_report(), teacher.label_report(validation)]
     assert {path for r in reports for path in r["id"][r["is_label_issue"]]} == set(paths[data.wrong])

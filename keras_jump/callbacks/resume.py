@@ -14,7 +14,7 @@ class Resume(keras.callbacks.Callback):
     """Saves the whole state after each epoch, and continues from it when the same program runs again.
 
     A checkpoint replaces the last one in a single step, so a kill or a full disk leaves a
-    whole one. It is kept when the run ends: running the program again then trains no further.
+    whole one. It is kept when the run ends: running the program again trains only the epochs that are left.
     Resuming on different data is refused. Other callbacks start afresh.
 
     Args:

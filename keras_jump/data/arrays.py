@@ -8,7 +8,7 @@ import numpy as np
 from keras import tree
 
 from keras_jump.data import inputs
-from keras_jump.data.inputs import LazyArray, Rows
+from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes
 from keras_jump.data.ledger import Ledger
 from keras_jump.data.source import EpochPlan, Request, Source, split
@@ -51,9 +51,6 @@ def survey(rows: Rows) -> np.ndarray:
     """Reads all inputs once, refusing NaN, and returns each row's checksum."""
     sums = np.zeros(len(rows), "uint32")
     for array in tree.flatten(rows.x):
-        if isinstance(array, LazyArray):
-            sums ^= array.checksums()
-            continue
         length = max(1, CHUNK_VALUES // max(1, math.prod(array.shape[1:])))
         for start in range(0, len(rows), length):
             index = slice(start, start + length)

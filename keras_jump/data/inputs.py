@@ -34,19 +34,6 @@ class Rows:
         return Rows(*tree.map_structure(lambda *arrays: np.concatenate(arrays), *nests))
 
 
-class LazyArray:
-    """Rows that are loaded only when indexed, such as files on disk."""
-
-    shape: tuple[int, ...]
-
-    def __getitem__(self, index: np.ndarray | slice) -> np.ndarray:
-        raise NotImplementedError
-
-    def checksums(self) -> np.ndarray:
-        """A 32-bit number for each row, which changes when the row does."""
-        raise NotImplementedError
-
-
 def as_arrays(x: Any) -> Nest:
     """Every input as something that takes NumPy indices, without copying it."""
     if isinstance(x, Mapping):
@@ -56,8 +43,6 @@ def as_arrays(x: Any) -> Nest:
         return [as_arrays(value) for value in x]
     if scipy.sparse.issparse(x):
         return x.tocsr()
-    if isinstance(x, LazyArray):
-        return x
     array = backend.to_numpy(x)
     if array.ndim == 0:
         raise TypeError(

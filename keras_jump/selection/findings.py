@@ -78,10 +78,10 @@ class Findings:
         rivals = self.chances[1:] + 1e-12
         weights = np.vstack([self.chances[0], rivals * (1 - self.chances[0]).clip(0) / rivals.sum(0)])
         totals = np.bincount(classes.ravel(), weights.ravel(), size)
-        matrix = np.zeros((size, size))
-        np.add.at(matrix, (classes, self.beliefs.labels), weights / np.maximum(totals, 1e-12)[classes])
-        absent = np.flatnonzero(totals < 0.5)
-        matrix[absent], matrix[absent, absent] = 0, 1
+        matrix, present = np.zeros((size, size)), totals >= 0.5
+        np.add.at(matrix, (classes, self.beliefs.labels), weights * (present / np.maximum(totals, 0.5))[classes])
+        absent = np.flatnonzero(~present)
+        matrix[absent, absent] = 1
         return matrix
 
     def table(self, ids: Sequence[str] | np.ndarray, class_names: Sequence[ClassName]) -> pd.DataFrame:

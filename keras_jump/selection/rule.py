@@ -63,7 +63,7 @@ class Rule(abc.ABC):
         return bool(self.run.get("selecting"))
 
     def start_selecting(self) -> None:
-        self.run.put(selecting=1, warmup_epochs=self.run.get("epochs_done"))
+        self.run.put(selecting=1, nothing_learned=0, warmup_epochs=self.run.get("epochs_done"))
 
     def limit_warmup(self, epochs: int) -> None:
         """Sets the length of warm-up, for a first run of `epochs` epochs."""

@@ -1,7 +1,7 @@
 """The loop of `fit`. Keras's own needs epochs of one length, and ours shrink as samples are left out."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import keras
@@ -10,6 +10,7 @@ import numpy as np
 from keras_jump import backend
 from keras_jump.data.held_out import HeldOut
 from keras_jump.data.source import EpochPlan, Request, Source
+from keras_jump.training.monitors import Monitors
 
 if TYPE_CHECKING:
     from keras_jump.training.selective_model import SelectiveModel
@@ -53,10 +54,11 @@ class Fit:
         source: Source,
         callbacks: keras.callbacks.CallbackList,
         validation: HeldOut | None,
-        validates_after: Callable[[int], bool],
+        validation_freq: int | Sequence[int],
     ) -> None:
         self.model, self.source, self.callbacks = model, source, callbacks
-        self.validation, self.validates_after = validation, validates_after
+        self.validation, self.validation_freq = validation, validation_freq
+        self.monitors = Monitors(callbacks)
 
     def run(self, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
         model, logs = self.model, None
@@ -77,6 +79,7 @@ class Fit:
         if logs is not None:
             model.optimizer.finalize_variable_values(model.trainable_weights)
         self.callbacks.on_train_end(logs)
+        model.end_run()
 
     def _epoch(self, epoch: int, epochs: int) -> Logs:
         model, callbacks, state = self.model, self.callbacks, self.model.run_state
@@ -102,9 +105,15 @@ class Fit:
         state.put(epochs_done=state.get("epochs_done") + 1, next_epoch=epoch + 1)
         model.average.show(model, average=True)
 
-        if self.validation is not None and self.validates_after(epoch):
+        frequency = self.validation_freq
+        due = (epoch + 1) % frequency == 0 if isinstance(frequency, int) else epoch + 1 in frequency
+        if self.validation is not None and due:
             logs |= {f"val_{name}": value for name, value in evaluate(model, self.validation, callbacks).items()}
-        model.end_epoch(epoch, logs, callbacks)
+        if model.loss_changed_meaning():
+            self.monitors.restart()
+        callbacks.on_epoch_end(epoch, logs)
+        if self.monitors.stopped_early(epoch) and model.move_to_next_phase():
+            model.stop_training = False
         return logs
 
     def _diverged(self, epoch: int, logs: Logs) -> Logs:

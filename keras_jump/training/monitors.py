@@ -1,20 +1,23 @@
-"""Keeps callbacks that watch a logged value from comparing warm-up with selection.
-
-When selection begins, the loss is taken over other samples and so changes its meaning.
-"""
+"""Keeps callbacks that watch a logged value from comparing warm-up with selection."""
 
 import keras
 from keras.callbacks import EarlyStopping, ModelCheckpoint, ReduceLROnPlateau
 
 
-def restart(callbacks: keras.callbacks.CallbackList) -> None:
-    """Makes them forget their best value so far."""
-    for callback in callbacks.callbacks:
-        if isinstance(callback, EarlyStopping | ReduceLROnPlateau):
-            callback.on_train_begin()
-        elif isinstance(callback, ModelCheckpoint) and callback.monitor.endswith("loss"):
-            callback.best = None
+class Monitors:
+    """The watching callbacks of one `fit`. When selection begins, the loss changes its meaning."""
 
+    def __init__(self, callbacks: keras.callbacks.CallbackList) -> None:
+        self.watchers = [c for c in callbacks.callbacks if isinstance(c, EarlyStopping | ReduceLROnPlateau)]
+        savers = [c for c in callbacks.callbacks if isinstance(c, ModelCheckpoint) and c.monitor.endswith("loss")]
+        self.bars = [(saver, saver.best) for saver in savers]  # A bar set before this run still holds.
 
-def stopped_early(callbacks: keras.callbacks.CallbackList, epoch: int) -> bool:
-    return any(isinstance(c, EarlyStopping) and c.stopped_epoch == epoch > 0 for c in callbacks.callbacks)
+    def restart(self) -> None:
+        """Makes them forget their best value of this run."""
+        for watcher in self.watchers:
+            watcher.on_train_begin()
+        for saver, bar in self.bars:
+            saver.best = bar
+
+    def stopped_early(self, epoch: int) -> bool:
+        return any(getattr(watcher, "stopped_epoch", 0) == epoch > 0 for watcher in self.watchers)

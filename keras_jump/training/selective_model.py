@@ -11,13 +11,12 @@ from keras import ops
 from keras_jump import backend
 from keras_jump.averaging import WeightAverage
 from keras_jump.backend import Nest, Tensor
-from keras_jump.data import arrays, inputs, readers
 from keras_jump.data.held_out import HeldOut
 from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.ledger import Ledger
+from keras_jump.data.opening import open_training_data
 from keras_jump.data.source import Batch, EpochPlan, Source
-from keras_jump.data.streams import StreamSource
 from keras_jump.named_variables import NamedVariables
 from keras_jump.table import Columns, IdentifierTable
 from keras_jump.training import loop, storage
@@ -39,6 +38,8 @@ class SelectiveModel(keras.Model):
         self.classes = classes
         # `keras.utils.set_random_seed` seeds `random`, so it governs a model that has no seed.
         self.seed = random.randrange(2**30) if seed is None else int(seed) % 2**30
+        if seed is None and len(backend.local_rows(self, 1)) < backend.replica_count(self):
+            self.seed = 0  # Other processes must make the same plans.
         self.ledger: Ledger | None = None
         self.refresh_rate = 0.0  # Set by `IdentifierTableRefresh` for one `fit`; 0 leaves it to the rule.
         self.table = IdentifierTable()
@@ -78,8 +79,16 @@ class SelectiveModel(keras.Model):
         """Runs after an epoch's steps, and returns more to log."""
         return {}
 
-    def end_epoch(self, epoch: int, logs: loop.Logs, callbacks: keras.callbacks.CallbackList) -> None:
-        callbacks.on_epoch_end(epoch, logs)
+    def loss_changed_meaning(self) -> bool:
+        """Whether the epoch that has just ended was the first of a new phase."""
+        return False
+
+    def move_to_next_phase(self) -> bool:
+        """Offered when `EarlyStopping` fires. Returns whether there was a phase to go on to."""
+        return False
+
+    def end_run(self) -> None:
+        """Runs after the last epoch and the callbacks."""
 
     def fit(
         self,
@@ -114,50 +123,29 @@ class SelectiveModel(keras.Model):
         weights and judges the samples from the start.
         """
         self._check_compiled()
-        for name, value in {"batch_size": batch_size, "steps_per_epoch": steps_per_epoch}.items():
-            if value is not None and value < 1:
-                raise ValueError(f"`{name}` must be 1 or more. Received: {name}={value}")
         classes = Classes(self.classes.count, self.classes.names)  # Kept only once the data has passed its checks.
-        source: Source
-        if readers.is_stream(x):
-            readers.check_stream(x, y, sample_weight, steps_per_epoch, "steps_per_epoch")
-            if validation_split and validation_data is None:
-                raise ValueError("`validation_split` needs arrays. With a data set, pass `validation_data`.")
-            source = StreamSource(x, classes, class_weight, steps_per_epoch, shuffle)
-            sample_count = len(source.ledger.labels)
-        else:
-            if class_weight and sample_weight is not None:
-                raise ValueError("Pass `class_weight` or `sample_weight`, not both.")
-            rows, one_hot = arrays.array_rows(x, y, sample_weight, classes, learn_names=True)
-            sample_count = len(rows)
-            if validation_split and validation_data is None:
-                rows, validation_data = arrays.split_off_validation(rows, validation_split)
-            if class_weight:
-                rows = Rows(
-                    rows.x, rows.labels, rows.ids, inputs.check_weights(classes.weights(class_weight))[rows.labels]
-                )
-            source = arrays.ArraySource(rows, one_hot, batch_size, steps_per_epoch, shuffle)
-        _check_classes_present(source.ledger.labels, classes)
-        confirmed = None if trusted is None else _as_mask(trusted, sample_count)[: len(source.ledger.labels)]
-        validation = None
-        if validation_data is not None:
-            parts = tuple(validation_data) if isinstance(validation_data, tuple | list) else (validation_data,)
-            val_x, val_y, val_weights = keras.utils.unpack_x_y_sample_weight(parts)
-            validation = HeldOut(
-                val_x, val_y, val_weights, classes, validation_batch_size or batch_size, validation_steps
-            )
-
-        def validates_after(epoch: int) -> bool:
-            if isinstance(validation_freq, int):
-                return (epoch + 1) % validation_freq == 0
-            return epoch + 1 in validation_freq
-
+        source, split_off, confirmed = open_training_data(
+            x,
+            y,
+            classes,
+            batch_size=batch_size,
+            steps_per_epoch=steps_per_epoch,
+            shuffle=shuffle,
+            validation_split=validation_split if validation_data is None else 0,
+            class_weight=class_weight,
+            sample_weight=sample_weight,
+            trusted=trusted,
+        )
+        validation, held = None, split_off if validation_data is None else validation_data
+        if held is not None:
+            val_x, val_y, weights = keras.utils.unpack_x_y_sample_weight(held)
+            validation = HeldOut(val_x, val_y, weights, classes, validation_batch_size or batch_size, validation_steps)
         self.prepare(source.example, source.one_hot)
         self.classes = classes
         self._attach(source)
         params = {"verbose": verbose, "epochs": epochs, "steps": source.plain_steps}
         callbacks = loop.callback_list(self, callbacks, add_history=True, **params)
-        loop.Fit(self, source, callbacks, validation, validates_after).run(initial_epoch, epochs, confirmed)
+        loop.Fit(self, source, callbacks, validation, validation_freq).run(initial_epoch, epochs, confirmed)
         return self.history
 
     def evaluate(
@@ -297,22 +285,3 @@ class SelectiveModel(keras.Model):
 
     def load_own_variables(self, store: Any) -> None:
         storage.load(self, store)
-
-
-def _check_classes_present(labels: np.ndarray, classes: Classes) -> None:
-    labels = labels[labels >= 0]
-    if labels.min() == labels.max():
-        raise ValueError(
-            f"Every training label is {classes.display_names[labels[0]]!r}, and training needs two classes or more. "
-            "If the rows are sorted by class, shuffle them before `validation_split` takes the last ones."
-        )
-
-
-def _as_mask(trusted: Any, sample_count: int) -> np.ndarray:
-    mask = backend.to_numpy(trusted)
-    if mask.shape != (sample_count,) or not np.isin(mask, (0, 1)).all():
-        raise ValueError(
-            f"`trusted` must hold one boolean for each of the {sample_count:,} samples, not their row numbers. "
-            f"Received an array of {mask.dtype} with shape {mask.shape}"
-        )
-    return mask.astype(bool)

@@ -1,0 +1,71 @@
+"""Turns the data arguments of `fit` into a source, refusing bad ones before any training."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from keras_jump import backend
+from keras_jump.data import arrays, inputs, readers
+from keras_jump.data.inputs import Rows
+from keras_jump.data.labels import Classes, ClassName
+from keras_jump.data.source import Source
+from keras_jump.data.streams import StreamSource
+
+
+def open_training_data(
+    x: Any,
+    y: Any,
+    classes: Classes,
+    *,
+    batch_size: int | None,
+    steps_per_epoch: int | None,
+    shuffle: bool,
+    validation_split: float,
+    class_weight: Mapping[ClassName, float] | None,
+    sample_weight: Any,
+    trusted: Any,
+) -> tuple[Source, Rows | None, np.ndarray | None]:
+    """The source, the rows that `validation_split` took, and `trusted` as a mask over the source's ids."""
+    for name, value in {"batch_size": batch_size, "steps_per_epoch": steps_per_epoch}.items():
+        if value is not None and value < 1:
+            raise ValueError(f"`{name}` must be 1 or more. Received: {name}={value}")
+    source: Source
+    split_off = None
+    if readers.is_stream(x):
+        readers.check_stream(x, y, sample_weight, steps_per_epoch, "steps_per_epoch")
+        if validation_split:
+            raise ValueError("`validation_split` needs arrays. With a data set, pass `validation_data`.")
+        source = StreamSource(x, classes, class_weight, steps_per_epoch, shuffle)
+    else:
+        if class_weight and sample_weight is not None:
+            raise ValueError("Pass `class_weight` or `sample_weight`, not both.")
+        rows, one_hot = arrays.array_rows(x, y, sample_weight, classes, learn_names=True)
+        if validation_split:
+            rows, split_off = arrays.split_off_validation(rows, validation_split)
+        if class_weight:
+            rows = dataclasses.replace(rows, weights=inputs.check_weights(classes.weights(class_weight))[rows.labels])
+        source = arrays.ArraySource(rows, one_hot, batch_size, steps_per_epoch, shuffle)
+    _check_classes_present(source.ledger.labels, classes)
+    size = len(source.ledger.labels)
+    return source, split_off, None if trusted is None else _as_mask(trusted, size + len(split_off or ()))[:size]
+
+
+def _check_classes_present(labels: np.ndarray, classes: Classes) -> None:
+    labels = labels[labels >= 0]
+    if labels.min() == labels.max():
+        raise ValueError(
+            f"Every training label is {classes.display_names[labels[0]]!r}, and training needs two classes or more. "
+            "If the rows are sorted by class, shuffle them before `validation_split` takes the last ones."
+        )
+
+
+def _as_mask(trusted: Any, sample_count: int) -> np.ndarray:
+    mask = backend.to_numpy(trusted)
+    if mask.shape != (sample_count,) or not np.isin(mask, (0, 1)).all():
+        raise ValueError(
+            f"`trusted` must hold one boolean for each of the {sample_count:,} samples, not their row numbers. "
+            f"Received an array of {mask.dtype} with shape {mask.shape}"
+        )
+    return mask.astype(bool)
