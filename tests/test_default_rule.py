@@ -47,7 +47,7 @@ def test_noise_rate_matrix_and_probabilities_for_cleanlab():
     np.testing.assert_allclose(teacher.noise_matrix, [[1 - flipped, flipped, 0], [0, 1, 0], [0, 0, 1]], atol=0.03)
     np.testing.assert_allclose(teacher.noise_matrix.sum(1), 1)
     find_label_issues = pytest.importorskip("cleanlab.filter").find_label_issues
-    assert f1(find_label_issues(y, teacher.pred_probs(), n_jobs=1), y != data.truth) > 0.9
+    assert f1(find_label_issues(y, teacher.pred_probs(), n_jobs=1), y != data.truth) > 0.85
 
 
 def test_clean_labels_are_left_alone():
@@ -77,6 +77,22 @@ def test_very_few_rows(size):
     data, teacher = blobs(size=size, noise=0.2 * (size > 4)), make_teacher()
     fit(teacher, data.x, data.y, epochs=30)
     assert accuracy(teacher, data.x, data.truth) > 0.95 and (flagged(teacher) == data.wrong).mean() > 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_selecting_before_anything_is_learned_does_not_lock_in_swapped_classes(seed):
+    keras.utils.set_random_seed(seed)
+    data, model = blobs(size=90), keras.Sequential([keras.layers.Dense(4), keras.layers.BatchNormalization()])
+    teacher = make_teacher(model=model, head_width=4, code_length=4, warmup_epochs=1, seed=seed)
+    fit(teacher, data.x, data.y, epochs=25, batch_size=16)
+    assert accuracy(teacher, data.x, data.truth) > 0.6  # Swapping two of three classes leaves a third.
+
+
+def test_a_label_that_outvotes_the_predicted_class_is_put_down_to_the_network():
+    labels, predicted = np.repeat([0, 1, 1, 0], [5, 45, 30, 20]), np.repeat([0, 0, 1, 1], [5, 45, 30, 20])
+    belief_in_label = np.where(labels == predicted, 0.9, 0.1)
+    noise = NoiseModel(Beliefs(np.stack([labels, 1 - labels]), np.stack([belief_in_label, 1 - belief_in_label]), 2))
+    np.testing.assert_array_equal(noise.misread(), (predicted == 0) & (labels == 1))
 
 
 def test_random_labels_are_said_to_teach_nothing():

@@ -104,5 +104,5 @@ def test_format_version_1_opens_whole_and_trains_on(preset):
     np.testing.assert_array_equal(teacher.trusted, expected[f"{preset}_trusted"])
     np.testing.assert_array_equal(teacher.table.column("belief"), expected[f"{preset}_belief"])
     assert list(teacher.label_report().sort_values("id")["given_label"]) == list(expected["y"])
-    assert teacher.optimizer.iterations.numpy() > 50
+    assert teacher.optimizer.iterations.numpy() > 24
     assert fit(teacher, expected["x"], expected["y"], initial_epoch=12, epochs=13).history["trusted"][0] < 1

@@ -124,14 +124,16 @@ class BeliefRule(Rule):
         """Returns the verdicts, and fills in the suggestions in `columns`."""
         beliefs = beliefs.balanced(self.run.get("class_shares"))
         noise = NoiseModel(beliefs)
+        misread = noise.misread()
         noise.discount_confusion()
         posterior = noise.posterior()
         self.run.put(class_shares=beliefs.class_shares(posterior))
         # A network that memorises comes to believe any label that is let in, so it gets less benefit of the doubt.
         leniency = 1 - float(self.run.get("strictness"))
+        softness = leniency * ~misread
         rival = posterior[1:].argmax(0)[None] + 1
-        columns["given_share"][judged] = 1 - leniency * (1 - posterior[0])
+        columns["given_share"][judged] = 1 - softness * (1 - posterior[0])
         columns["suggested"][judged] = np.take_along_axis(beliefs.classes, rival, 0)[0]
-        columns["suggested_share"][judged] = leniency * np.take_along_axis(posterior, rival, 0)[0]
+        columns["suggested_share"][judged] = softness * np.take_along_axis(posterior, rival, 0)[0]
         power = STRICT_POWER + leniency * (LENIENT_POWER - STRICT_POWER)  # Bayes' rule would have 1.
-        return np.asarray((beliefs.probabilities * noise.likelihoods() ** power).argmax(0) == 0)
+        return np.asarray(misread | ((beliefs.probabilities * noise.likelihoods() ** power).argmax(0) == 0))

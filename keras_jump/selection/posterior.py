@@ -13,6 +13,7 @@ SLACK = 0.3  # A class may fall `SLACK / C` short of its aim: the fewer the clas
 ROUNDS = 8
 # A pair of classes mixed up this often, relative to the right label, is partly and then wholly put down to noise.
 PARTLY_NOISE, WHOLLY_NOISE = 0.1, 0.4
+OUTVOTED = 1.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,15 +124,27 @@ class NoiseModel:
         self.transitions = ((counts + num_classes * usual) / (totals + num_classes)).astype("float32")
         self.stray = (1 - agreement) * self.label_shares[self.beliefs.labels]
 
+    def _against_right_label(self) -> np.ndarray:
+        """`T[k, y] / T[k, k]` for each pair."""
+        same, diagonal = self.true_classes == self.given_labels, np.ones(self.beliefs.num_classes, "float32")
+        diagonal[self.true_classes[same]] = self.transitions[same]
+        return np.asarray(self.transitions / diagonal[self.true_classes])
+
+    def misread(self) -> np.ndarray:
+        """The samples whose label is far commoner, among those predicted alike, than the predicted class.
+
+        Noise is taken never to outvote the truth, so there it is the network that is wrong.
+        """
+        predicted_pair = np.take_along_axis(self.pair_of, self.beliefs.probabilities.argmax(0)[None], 0)[0]
+        return np.asarray(self._against_right_label()[predicted_pair] > OUTVOTED)
+
     def discount_confusion(self) -> None:
         """Takes the network's own mistakes out of `T`, with one step of expectation-maximisation.
 
         Frequent pairs keep their counts: after warm-up the beliefs have learned such noise, and would explain it away.
         """
         counted, same = self.transitions, self.true_classes == self.given_labels
-        diagonal = np.ones(self.beliefs.num_classes, "float32")
-        diagonal[self.true_classes[same]] = counted[same]
-        credit = np.interp(counted / diagonal[self.true_classes], (PARTLY_NOISE, WHOLLY_NOISE), (0, 1))
+        credit = np.interp(self._against_right_label(), (PARTLY_NOISE, WHOLLY_NOISE), (0, 1))
         self.fit(self.posterior(self.beliefs.sharpened(SHARPNESS)))
         self.transitions = np.maximum(self.transitions, credit * counted * ~same).astype("float32")
 
