@@ -286,6 +286,9 @@ def build_metrics(model: keras.Model, y: Tensor, y_pred: Tensor) -> None:
     """Makes the compiled metrics' variables, for arguments of these shapes."""
     if model._compile_metrics is not None and not model._compile_metrics.built:
         model._compile_metrics.build(y, y_pred)
+        if NAME == "jax":  # Some metrics make theirs only at their first update.
+            model._compile_metrics.update_state(y, y_pred)
+            model._compile_metrics.reset_state()
 
 
 def resume_from(model: keras.Model, epoch: int) -> None:

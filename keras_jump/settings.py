@@ -18,7 +18,7 @@ class Settings:
         criterion: `"belief"` (docs/default-rule.md) or `"single_loss"` (the paper's).
         warmup_share: Without `warmup_epochs`, the share of the run that warm-up may take.
         average_momentum: Of the moving average of the weights; 0 for none.
-        label_smoothing: The share of each target that is spread over all classes.
+        label_smoothing: The share of each target that is spread over all classes, when the rule is lenient.
         rescore_rate: The share of epochs in which a rejected sample is scored again.
         rest_rate: The share of epochs that a mastered sample sits out.
     """

@@ -266,7 +266,7 @@ class JumpTeacher(SelectiveModel):
             scored = self.steps.score(data, "judge_step")
             ids, names = scored["id"], data.names
             new = Beliefs.of(scored, scored["label"], self.num_classes)
-            findings = findings.for_new_samples(new, self.settings.label_smoothing)
+            findings = findings.for_new_samples(new, self.rule.smoothing)
         if self.run_state.get("nothing_learned"):
             warnings.warn(NOTHING_LEARNED, stacklevel=2)
             findings = findings.decided(np.zeros(len(ids), bool))

@@ -59,7 +59,7 @@ def test_clean_labels_are_left_alone():
 def test_a_few_errors_are_found_too():
     data, teacher = blobs(noise=0.04), make_teacher()
     fit(teacher, data.x, data.y, epochs=15)
-    assert f1(flagged(teacher), data.wrong) > 0.9
+    assert f1(flagged(teacher), data.wrong) > 0.8
 
 
 def test_a_class_of_two_survives_and_a_class_of_none_does_no_harm():

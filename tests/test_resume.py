@@ -20,7 +20,7 @@ DATA = blobs()
 
 def run(*callbacks, data=DATA, epochs=8):
     keras.utils.set_random_seed(0)
-    layers = [keras.layers.Dense(16), keras.layers.BatchNormalization(), keras.layers.Dropout(0.1)]
+    layers = [keras.layers.Dense(16), keras.layers.BatchNormalization(), keras.layers.Dropout(0.1, seed=1)]
     teacher = make_teacher(model=keras.Sequential(layers))
     fit(teacher, data.x, data.y, epochs=epochs, callbacks=list(callbacks))
     return teacher

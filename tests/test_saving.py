@@ -16,7 +16,7 @@ NAMES = np.array(["ant", "bée", "cat"])
 
 def unshaped(**options):
     keras.utils.set_random_seed(0)
-    layers = [keras.layers.Dense(16), keras.layers.BatchNormalization(), keras.layers.Dropout(0.1)]
+    layers = [keras.layers.Dense(16), keras.layers.BatchNormalization(), keras.layers.Dropout(0.1, seed=1)]
     return make_teacher(model=keras.Sequential(layers), warmup_epochs=2, **options)
 
 

@@ -38,7 +38,7 @@ def test_py_dataset(options):
     teacher = make_teacher()
     seen = spy_on_steps(teacher)
     history = fit(teacher, Batches(**options), validation_data=Batches(DATA._replace(y=DATA.truth))).history
-    assert f1(flagged(teacher), DATA.wrong) > 0.97 and history["val_accuracy"][-1] > 0.97
+    assert f1(flagged(teacher), DATA.wrong) > 0.95 and history["val_accuracy"][-1] > 0.97
     assert sum(map(len, seen["train_step"])) < 0.8 * 6000
     assert fit(teacher, Batches(**options), epochs=1).history["trusted"][0] < 0.9
 

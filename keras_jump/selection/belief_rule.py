@@ -37,10 +37,14 @@ class BeliefRule(Rule):
             "stalled": np.zeros((), "float32"),
         }
 
+    @property
+    def smoothing(self) -> float:
+        return self.settings.label_smoothing * (1 - float(self.run.get("strictness")))
+
     def targets(self, stored: Rows, given: Tensor) -> Tensor:
         suggested = ops.one_hot(ops.cast(stored["suggested"], "int32"), self.num_classes, dtype="float32")
         targets = stored["given_share"][:, None] * given + stored["suggested_share"][:, None] * suggested
-        targets *= 1 - self.settings.label_smoothing * self.variable("selecting")
+        targets *= 1 - self.settings.label_smoothing * self.variable("selecting") * (1 - self.variable("strictness"))
         return targets + (1 - ops.sum(targets, axis=1, keepdims=True)) * self.variable("class_shares")
 
     def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:

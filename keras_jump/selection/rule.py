@@ -62,6 +62,11 @@ class Rule(abc.ABC):
     def selecting(self) -> bool:
         return bool(self.run.get("selecting"))
 
+    @property
+    def smoothing(self) -> float:
+        """The label smoothing that the targets have."""
+        return 0.0
+
     def start_selecting(self) -> None:
         self.run.put(selecting=1, nothing_learned=0, warmup_epochs=self.run.get("epochs_done"))
 
@@ -95,7 +100,7 @@ class Rule(abc.ABC):
         visited = columns["visits"] > 0
         columns["belief"][~visited] = 1
         beliefs = Beliefs.of(columns, labels, self.num_classes, ids)
-        findings = Findings.estimate(beliefs, self.settings.label_smoothing)
+        findings = Findings.estimate(beliefs, self.smoothing)
         return ids, self.overrule(findings, columns, ids).confirm((columns["confirmed"] > 0)[ids] | ~visited[ids])
 
     def overrule(self, findings: Findings, columns: Columns, ids: np.ndarray) -> Findings:

@@ -141,16 +141,19 @@ class Fit:
 
     def _executions(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[Sequence[Request]]:
         """Groups of training batches. Those that are only scored are dealt with on the way."""
-        waiting: dict[bool, list[Request]] = {True: [], False: []}
-        for training, request in self.source.epoch(plan, rng):
-            waiting[training].append(request)
-            if len(waiting[training]) == self.model.steps_per_execution:
-                group, waiting[training] = waiting[training], []
-                if training:
-                    yield group
-                else:
-                    self.model.steps.run("score_step", group)
-        if waiting[True]:
-            yield waiting[True]
-        if waiting[False]:
-            self.model.steps.run("score_step", waiting[False])
+        size = self.model.steps_per_execution
+        training: list[Request] = []
+        scoring: list[Request] = []
+        for trains, request in self.source.epoch(plan, rng):
+            (training if trains else scoring).append(request)
+            if len(training) == size:
+                yield training
+                training = []
+            # Scoring waits for the steps ahead of it, so that grouping does not change what it sees.
+            while not training and len(scoring) >= size:
+                self.model.steps.run("score_step", scoring[:size])
+                scoring = scoring[size:]
+        if training:
+            yield training
+        for start in range(0, len(scoring), size):
+            self.model.steps.run("score_step", scoring[start : start + size])
