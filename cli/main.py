@@ -1,15 +1,16 @@
 """The commands. Each parses its arguments, makes one call into keras_jump, and prints."""
 
+import math
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
+from .research import COUNT, FOLDER, bench, speed, study
 from .startup import load_backend
 
-FOLDER = click.Path(file_okay=False, path_type=Path)
-COUNT = click.IntRange(min=1)
+FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -34,35 +35,70 @@ def demo(out: Path, overwrite: bool) -> None:
         f"Test accuracy, JumpTeacher: {result.jump_accuracy:.1%}\n"
         f"Planted errors found:       {result.found} of {result.planted}, "
         f"with {result.flagged - result.found} false alarms\n\n"
-        f"Wrote {out / 'model.keras'} and {out / 'labels.csv'}.\n"
+        f"Open {out / 'report.html'} to see them. Beside it are model.keras and labels.csv.\n"
         f"See the selection with: tensorboard --logdir {out / 'tensorboard'}"
     )
 
 
 @commands.command()
-@click.option("--dataset", required=True, help="An .npz file, or digits, wine or breast_cancer.")
-@click.option("--noise", default="sym:0.5", help="Comma-separated: none, sym:R, asym:R, pairflip:R, instance:R, ...")
-@click.option("--method", default="jump,ce", help="Comma-separated: jump, jump-paper, ce, oracle, cleanlab.")
-@click.option("--backbone", default="mlp", help="mlp, small-cnn, preact-resnet18, or one of keras.applications.")
-@click.option("--epochs", type=COUNT, default=30)
-@click.option("--batch-size", type=COUNT, default=128)
-@click.option("--optimizer", type=click.Choice(["adam", "sgd"]), default="adam")
-@click.option("--head-width", type=COUNT, help="The Hadamard head's width, if not the preset's.")
-@click.option("--seeds", type=COUNT, default=1, help="How many seeds to run.")
-@click.option("--limit", type=COUNT, help="Train on only the first rows.")
-@click.option("--out", type=FOLDER, required=True, help="Where results.csv goes. Finished runs are not repeated.")
-def bench(dataset: str, noise: str, method: str, seeds: int, limit: int | None, out: Path, **recipe: Any) -> None:
-    """Compare methods on the same noisy labels."""
+@click.argument("data")
+@click.option("--out", type=FOLDER, required=True, help="Where to write the model, the labels and the report.")
+@click.option("--label-column", help="A table's column of labels. Default: the one named label, class or target.")
+@click.option("--text-column", "text_columns", multiple=True, help="A column to read as text, if it is not seen to be.")
+@click.option("--ignore-column", "ignore_columns", multiple=True, help="A column not to learn from.")
+@click.option(
+    "--corrections",
+    type=click.Path(exists=True, dir_okay=False),
+    multiple=True,
+    help="An edited copy of labels.csv, or the report's download. Its labels are trusted.",
+)
+@click.option(
+    "--backbone",
+    help="Pretrained: a model of keras.applications, or a KerasHub preset such as hf://facebook/dinov2-small. "
+    "From scratch: small-cnn, preact-resnet18, mlp or linear. Default: chosen from the data.",
+)
+@click.option(
+    "--fine-tune", is_flag=True, help="Train the pretrained backbone too. Much slower than leaving it frozen."
+)
+@click.option("--image-size", type=click.IntRange(min=8), help="The side that images are resized to.")
+@click.option("--augment", type=click.Choice(["none", "shift", "weak", "blended"]), help="weak and blended also flip.")
+@click.option("--preset", type=click.Choice(["default", "paper"]), default="default")
+@click.option("--epochs", type=COUNT, help="Default: chosen from the data.")
+@click.option("--batch-size", type=COUNT, help="Default: chosen from the data.")
+@click.option("--seed", type=click.IntRange(0, 2**30), default=0)
+@click.option("--overwrite", is_flag=True, help="Replace another run that is in --out.")
+def train(data: str, out: Path, **options: Any) -> None:
+    """Train a classifier on DATA, and list the labels to fix.
+
+    DATA is a folder of class folders of images; a CSV of image paths and labels; a CSV, TSV or Parquet table of
+    numbers, categories and text; an .npz; or the name of a TFDS set. The same command goes on with a stopped run.
+    """
     load_backend()
-    from keras_jump.experiments.bench import bench, summarise
-    from keras_jump.experiments.methods import Recipe
+    import keras_jump
 
-    def show(row: dict[str, Any]) -> None:
-        click.echo("{noise} {method} seed {seed}: {accuracy:.2%} in {seconds:.0f} s".format(**row), err=True)
+    result = keras_jump.train(data, out, **options)
+    click.echo(f"\nFlagged {result.flagged:,} of {result.samples:,} labels.", nl=False)
+    click.echo("" if math.isnan(result.noise_rate) else f" An estimated {result.noise_rate:.1%} are wrong.")
+    if result.test_accuracy is not None:
+        click.echo(f"Test accuracy: {result.test_accuracy:.1%}")
+    click.echo(f"Open {out / 'report.html'} to review them. Beside it are model.keras, labels.csv and tensorboard/.")
 
-    noises, methods = ([part.strip() for part in text.split(",")] for text in (noise, method))
-    results = bench(dataset, noises, methods, out, recipe=Recipe(**recipe), seeds=seeds, limit=limit, on_result=show)
-    click.echo(summarise(results).to_string(index=False, na_rep="-", float_format="{:.4f}".format))
+
+@commands.command()
+@click.argument("run", metavar="DIR", type=FOLDER)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--out", type=FILE, required=True, help="The CSV file to write.")
+def predict(run: Path, data: Path, out: Path) -> None:
+    """Classify the images or rows in DATA with the model in DIR."""
+    load_backend()
+    import keras_jump
+
+    click.echo(f"Wrote {len(keras_jump.predict(run, data, out)):,} predictions to {out}.")
+
+
+commands.add_command(bench)
+commands.add_command(study)
+commands.add_command(speed)
 
 
 def main() -> None:

@@ -2,19 +2,24 @@
 
 import importlib.metadata
 
-from keras_jump import backbones, callbacks, layers, noise
+from keras_jump import backbones, baselines, callbacks, layers, noise
 from keras_jump.data.ids import image_dataset_from_directory, with_ids
 from keras_jump.settings import Settings
 from keras_jump.teacher import JumpTeacher
+from keras_jump.workflow.predicting import predict
+from keras_jump.workflow.training import train
 
 __version__ = importlib.metadata.version("keras-jump")
 __all__ = [
     "JumpTeacher",
     "Settings",
     "backbones",
+    "baselines",
     "callbacks",
     "image_dataset_from_directory",
     "layers",
     "noise",
+    "predict",
+    "train",
     "with_ids",
 ]

@@ -1,5 +1,7 @@
 """Networks that turn inputs into features. None rescales its inputs unless its Keras original does."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -62,15 +64,33 @@ def get(name: str, input_shape: Shape, **options: Any) -> keras.Model:
         input_shape: The shape of one sample.
         **options: For `keras.applications`, such as `weights="imagenet"`. The default is random weights.
     """
+    return builder(name)(input_shape, **options)
+
+
+def builder(name: str) -> Callable[..., keras.Model]:
+    """What `get` calls."""
     for known, build in BUILT_IN.items():
         if _plain(known) == _plain(name):
-            return build(input_shape, **options)
+            return build
     applications = [known for known in dir(keras.applications) if known[0].isupper()]
     for known in applications:
         if _plain(known) == _plain(name):
-            options = {"include_top": False, "pooling": "avg", "weights": None, **options}
-            return getattr(keras.applications, known)(input_shape=input_shape, **options)
+            return functools.partial(_application, known)
     raise ValueError(f"There is no backbone named {name!r}. Choose from: {', '.join([*BUILT_IN, *applications])}.")
+
+
+def is_built_in(name: str) -> bool:
+    return _plain(name) in map(_plain, BUILT_IN)
+
+
+def preprocessing_of(build: Any) -> Callable[[Any], Any]:
+    """The `preprocess_input` of the family of an application's `builder`."""
+    return inspect.getmodule(getattr(keras.applications, build.args[0])).__dict__["preprocess_input"]
+
+
+def _application(name: str, input_shape: Shape, **options: Any) -> keras.Model:
+    options = {"include_top": False, "pooling": "avg", "weights": None, **options}
+    return getattr(keras.applications, name)(input_shape=input_shape, **options)
 
 
 def _plain(name: str) -> str:

@@ -1,8 +1,9 @@
 """The only module that tells the backends apart or touches anything private in Keras."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -29,11 +30,11 @@ Objective = Callable[[], tuple[Tensor, Tensor | None, Nest]]
 __all__ = ["is_tf_dataset"]
 
 
-def minimize(model: keras.Model, objective: Objective) -> Nest:
-    """Takes one optimizer step on the objective's loss, and returns its outputs."""
-    optimizer, weights = model.optimizer, model.trainable_weights
+def minimize(model: keras.Model, objective: Objective, weights: list[keras.Variable]) -> Nest:
+    """Takes one optimizer step of `weights` on the objective's loss, and returns its outputs."""
+    optimizer = model.optimizer
     if NAME == "jax":
-        return _minimize_on_jax(model, objective)
+        return _minimize_on_jax(model, objective, weights)
     if NAME == "torch":
         with torch.enable_grad():
             loss, only_if, outputs = objective()
@@ -54,10 +55,10 @@ def minimize(model: keras.Model, objective: Objective) -> Nest:
     return outputs
 
 
-def _minimize_on_jax(model: keras.Model, objective: Objective) -> Nest:
-    optimizer, weights = model.optimizer, model.trainable_variables
+def _minimize_on_jax(model: keras.Model, objective: Objective, weights: list[keras.Variable]) -> Nest:
+    optimizer = model.optimizer
     state = model.non_trainable_variables + model.metrics_variables
-    known = [(v, v.value) for v in state + optimizer.variables]
+    known = [(v, v.value) for v in model.trainable_variables + state + optimizer.variables]
 
     def scaled_loss(values: list[Tensor]) -> tuple[Tensor, Nest]:
         with keras.StatelessScope([*known, *zip(weights, values, strict=True)], collect_losses=True):
@@ -68,6 +69,10 @@ def _minimize_on_jax(model: keras.Model, objective: Objective) -> Nest:
     gradients, (only_if, outputs, new_state) = jax.grad(scaled_loss, has_aux=True)(before[0])
 
     def apply() -> tuple[list[Tensor], list[Tensor]]:
+        if len(weights) < len(model.trainable_variables):  # `stateless_apply` takes all the weights or none.
+            with keras.StatelessScope(known):
+                optimizer.apply(gradients, weights)
+                return _values(weights), _values(optimizer.variables)
         new_weights, new_slots = optimizer.stateless_apply(before[1], gradients, before[0])
         return list(new_weights), list(new_slots)
 
@@ -119,6 +124,76 @@ def replica_count(model: keras.Model) -> int:
 def is_chief(model: keras.Model) -> bool:
     """Whether this process is the one that writes files."""
     return bool(model.distribute_strategy.extended.should_checkpoint) if NAME == "tensorflow" else True
+
+
+class Devices(NamedTuple):
+    """The devices of all workers.
+
+    Attributes:
+        worker: This process's place among them; the chief's is 0.
+        gather: Joins every worker's array, in that order.
+    """
+
+    scope: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    replicas: int = 1
+    workers: int = 1
+    worker: int = 0
+    gather: Callable[[np.ndarray], np.ndarray] = np.asarray
+
+
+def all_devices() -> Devices:
+    """Joins the cluster in `TF_CONFIG`, which must happen before any other TensorFlow work, or takes the local GPUs."""
+    if NAME == "jax" and len(devices := keras.distribution.list_devices()) > 1:
+        return Devices(keras.distribution.DataParallel(devices=devices).scope, len(devices))
+    if NAME != "tensorflow":
+        return Devices()
+    if not os.environ.get("TF_CONFIG"):
+        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+        return Devices(tf.distribute.MirroredStrategy(devices).scope, len(devices)) if len(devices) > 1 else Devices()
+    strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    replicas = strategy.experimental_distribute_values_from_function(lambda c: c.replica_id_in_sync_group)
+    own = [int(replica) for replica in strategy.experimental_local_results(replicas)]
+
+    def gather(rows: np.ndarray) -> np.ndarray:
+        parts = strategy.experimental_distribute_values_from_function(
+            lambda context: tf.constant(rows if context.replica_id_in_sync_group == own[0] else rows[:0])
+        )
+        return np.asarray(strategy.gather(parts, axis=0))
+
+    count = strategy.num_replicas_in_sync
+    return Devices(strategy.scope, count, count // len(own), own[0] // len(own), gather)
+
+
+def _gpu() -> tuple[str, float] | None:
+    """The first GPU's name and CUDA compute capability."""
+    if NAME == "tensorflow" and (found := tf.config.get_visible_devices("GPU")):
+        details = tf.config.experimental.get_device_details(found[0])
+        return details.get("device_name", "GPU"), details.get("compute_capability", (1,))[0]
+    if NAME == "jax" and (device := jax.devices()[0]).platform == "gpu":
+        return device.device_kind, float(device.compute_capability) if "NVIDIA" in device.device_kind else 1
+    if NAME == "torch" and torch.cuda.is_available():
+        return torch.cuda.get_device_name(), torch.cuda.get_device_capability()[0]
+    return None
+
+
+def gpu_capability() -> float:
+    """0 without a GPU."""
+    return (_gpu() or ("", 0))[1]
+
+
+def device_name() -> str:
+    return (_gpu() or ("CPU", 0))[0]
+
+
+def peak_device_memory() -> float:
+    """The most bytes that tensors have held on the first GPU; NaN without one."""
+    if not _gpu():
+        return float("nan")
+    if NAME == "tensorflow":
+        return float(tf.config.experimental.get_memory_info("GPU:0")["peak"])
+    if NAME == "jax":
+        return float(jax.devices()[0].memory_stats()["peak_bytes_in_use"])
+    return float(torch.cuda.max_memory_allocated())
 
 
 def variable_scope(model: keras.Model) -> contextlib.AbstractContextManager[Any]:
@@ -257,13 +332,14 @@ def _compile_for_torch(model: keras.Model, step: Step) -> Step:
     return run
 
 
-def _inner(optimizer: keras.Optimizer) -> keras.Optimizer:
+def inner_optimizer(optimizer: keras.Optimizer) -> keras.Optimizer:
+    """The optimizer inside any loss scaling."""
     return getattr(optimizer, "inner_optimizer", optimizer)
 
 
 def skip_scheduled_steps(optimizer: keras.Optimizer, steps: int) -> int:
     """Moves a learning-rate schedule on by up to `steps`, and returns by how many."""
-    optimizer = _inner(optimizer)
+    optimizer = inner_optimizer(optimizer)
     if not isinstance(optimizer._learning_rate, keras.optimizers.schedules.LearningRateSchedule):
         return 0
     steps -= steps % (optimizer.gradient_accumulation_steps or 1)
@@ -274,7 +350,7 @@ def skip_scheduled_steps(optimizer: keras.Optimizer, steps: int) -> int:
 
 def decay_weights(model: keras.Model, steps: Tensor) -> None:
     """Applies the optimizer's weight decay for `steps` steps that were not taken."""
-    optimizer = _inner(model.optimizer)
+    optimizer = inner_optimizer(model.optimizer)
     if optimizer.weight_decay:
         rate = ops.cast(optimizer.learning_rate, "float32") * optimizer.weight_decay
         kept = ops.power(1 - rate, steps / (optimizer.gradient_accumulation_steps or 1))
@@ -291,9 +367,10 @@ def build_metrics(model: keras.Model, y: Tensor, y_pred: Tensor) -> None:
             model._compile_metrics.reset_state()
 
 
-def resume_from(model: keras.Model, epoch: int) -> None:
-    """Makes the `fit` that is starting go on from `epoch`, as `BackupAndRestore` does."""
-    model._initial_epoch = epoch
+def hears_batches(callback: keras.callbacks.Callback) -> bool:
+    """Whether a callback does anything at a training batch. Telling it would wait for the device."""
+    hooks = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
+    return not all(getattr(getattr(callback, hook), "_is_default", False) for hook in hooks)
 
 
 def take_resumed_epoch(model: keras.Model) -> int | None:

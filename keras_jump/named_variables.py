@@ -26,6 +26,10 @@ class NamedVariables(keras.Layer):
         """A copy of one variable's value."""
         return np.array(ops.convert_to_numpy(self.by_name[name]))
 
+    def tensor(self, name: str) -> backend.Tensor:
+        """One variable's value, for use inside a step."""
+        return ops.convert_to_tensor(self.by_name[name])
+
     def put(self, **values: ArrayLike) -> None:
         variables = self.by_name
         for name, value in values.items():

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import layers, ops, tree
 
-from keras_jump import input_specs, surgery
+from keras_jump import surgery
 from keras_jump.backend import Nest, Tensor
 from keras_jump.layers import HadamardHead
 from keras_jump.settings import Settings
@@ -35,7 +35,6 @@ class TwoHeads(keras.Layer):
 
     def build_on(self, inputs: Nest) -> None:
         """Builds from a nest of `keras.Input`."""
-        self.description = input_specs.Frozen(input_specs.describe(inputs))
         features = self.backbone(inputs)
         self.pool = surgery.pooling_for(features)
         features = self.pool(features)
@@ -48,10 +47,6 @@ class TwoHeads(keras.Layer):
             if not layer.built:
                 layer.build(features.shape)
         self.built = True
-
-    @property
-    def input_description(self) -> Nest:
-        return self.description.value
 
     def check_inputs(self, example: Nest) -> None:
         """Runs the backbone on a few rows, once, so that a mistake shows before any long work."""
@@ -90,9 +85,8 @@ class TwoHeads(keras.Layer):
         signs = ops.sign(self.hadamard_head.logits(features, training))
         return ops.softmax(self._vote_scale * self.hadamard_head.similarities(signs))
 
-    def plain_model(self) -> keras.Model:
+    def plain_model(self, inputs: Nest) -> keras.Model:
         """What `call` computes, in stock layers. It shares the backbone."""
-        inputs = input_specs.make_inputs(self.input_description)
         x = self.pool(self.backbone(inputs))
         if self.settings.predict_with == "classifier":
             weights = [ops.convert_to_numpy(self.head.kernel), np.zeros(self.head.units)]

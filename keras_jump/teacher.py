@@ -8,15 +8,13 @@ from typing import Any, Self
 import keras
 import numpy as np
 import pandas as pd
-from keras import ops, tree
+from keras import ops
 
-from keras_jump import backend, input_specs, surgery
+from keras_jump import surgery
 from keras_jump.backend import Nest, Tensor
 from keras_jump.data.held_out import HeldOut
-from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.source import Batch, EpochPlan, Source
-from keras_jump.layers import JumpAugmentation
 from keras_jump.network import TwoHeads
 from keras_jump.selection import belief
 from keras_jump.selection.belief_rule import BeliefRule
@@ -26,9 +24,8 @@ from keras_jump.selection.rule import Rule
 from keras_jump.selection.single_loss import SingleLossRule
 from keras_jump.settings import Settings, resolve
 from keras_jump.table import NO_ID, Columns
-from keras_jump.training import storage
 from keras_jump.training.loop import Logs
-from keras_jump.training.selective_model import SelectiveModel
+from keras_jump.training.wrapper import Augment, Wrapper, mixed_policy
 
 NOTHING_LEARNED = (
     "Nothing could be learned: on samples that were held out of training, the model did no better than chance. "
@@ -38,7 +35,7 @@ NOTHING_LEARNED = (
 
 
 @keras.saving.register_keras_serializable(package="keras_jump")
-class JumpTeacher(SelectiveModel):
+class JumpTeacher(Wrapper):
     """Trains a classifier on labels that are partly wrong, and finds the wrong ones.
 
     Args:
@@ -81,7 +78,7 @@ class JumpTeacher(SelectiveModel):
         num_classes: int | None = None,
         *,
         preset: str | Settings = "default",
-        augment: bool | str | keras.Layer | None = False,
+        augment: Augment = False,
         class_names: Sequence[ClassName] | None = None,
         seed: int | None = None,
         warmup_epochs: int | None = None,
@@ -95,8 +92,7 @@ class JumpTeacher(SelectiveModel):
         head: keras.layers.Dense | None = None,
         **kwargs: Any,
     ) -> None:
-        if not isinstance(backbone, keras.Layer):
-            raise TypeError(f"`backbone` must be a Keras model. Received: {type(backbone).__name__}")
+        kwargs.setdefault("dtype", mixed_policy(backbone))
         if head is None and surgery.ends_in_probabilities(backbone):
             raise ValueError(surgery.ENDS_IN_PROBABILITIES)
         classes = Classes(num_classes, class_names)
@@ -112,16 +108,8 @@ class JumpTeacher(SelectiveModel):
             initial_table=initial_table,
             predict_with=predict_with,
         )
-        # Keras scales the loss only if the outermost model has the mixed policy.
-        policies = [layer.dtype_policy.name for layer in backend.all_layers(backbone)]
-        kwargs.setdefault("dtype", next((name for name in policies if name.startswith("mixed")), None))
         super().__init__(classes, seed, settings.average_momentum, ("class_loss", "code_loss"), **kwargs)
-        self.network = TwoHeads(backbone, head, classes.count, settings, self.seed, dtype=self.dtype_policy)
-        if augment is True or isinstance(augment, str):
-            augment = JumpAugmentation("blended" if augment is True else augment, seed=self.seed + 6)
-        self.augmentation = augment or None
-        if (known := input_specs.declared_inputs(backbone)) is not None:
-            self.build_from_config({"inputs": known})
+        self.wrap(TwoHeads(backbone, head, classes.count, settings, self.seed, dtype=self.dtype_policy), augment)
 
     @classmethod
     def from_classifier(cls, model: keras.Model, **options: Any) -> Self:
@@ -136,10 +124,6 @@ class JumpTeacher(SelectiveModel):
         return cls(backbone, num_classes, head=head, **options)
 
     @property
-    def backbone(self) -> keras.Model:
-        return self.network.backbone
-
-    @property
     def settings(self) -> Settings:
         return self.network.settings
 
@@ -148,14 +132,12 @@ class JumpTeacher(SelectiveModel):
         kind = BeliefRule if self.settings.criterion == "belief" else SingleLossRule
         return kind(self.settings, self.num_classes, self.table, self.run_state)
 
-    def call(self, inputs: Nest, training: bool = False) -> Tensor:
-        return self.network(inputs, training=training)
-
     def train_step(self, batch: Batch) -> dict[str, Tensor]:
         rule, head = self.rule, self.network.hadamard_head
         stored = self.table.read(batch.ids)  # What earlier visits left.
         given = ops.one_hot(batch.labels, self.num_classes, dtype="float32")
-        targets, x = rule.targets(stored, given), self._augment(batch.x)
+        targets = rule.targets(stored, given)
+        x = self.augmented(batch.x, weak_only=self.run_state.tensor("selecting") < 1)
 
         def objective() -> tuple[Tensor, Tensor | None, Nest]:
             logits, code_logits = self.network.logits(x, training=True)
@@ -202,29 +184,21 @@ class JumpTeacher(SelectiveModel):
         finite = ops.isfinite(written["belief"] + written["variance"])
         self.table.write(ops.where(finite, batch.ids, NO_ID), written)
 
-    def _augment(self, x: Nest) -> Nest:
-        if isinstance(self.augmentation, JumpAugmentation):
-            in_warmup = ops.equal(self.rule.variable("selecting"), 0)
-            return self.augmentation.augment(x, self.rule.variable("value_range"), weak_only=in_warmup)
-        return x if self.augmentation is None else self.augmentation(x, training=True)
-
     def blank_row(self) -> dict[str, np.ndarray]:
         return self.rule.blank_row()
 
     def blank_run(self) -> dict[str, np.ndarray]:
-        return {**super().blank_run(), **self.rule.blank_run(), "value_range": np.array([0, 255], "float32")}
+        return {**super().blank_run(), **self.rule.blank_run()}
 
     def begin_run(self, source: Source, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
         super().begin_run(source, initial_epoch, epochs, confirmed)
         if self.run_state.get("epochs_done") == 0:
             self.rule.limit_warmup(epochs - initial_epoch)
-            if isinstance(self.augmentation, JumpAugmentation):
-                self.run_state.put(value_range=JumpAugmentation.range_of(source.example.x))
         if confirmed is not None:
             self.table.set_columns(confirmed=confirmed)
 
-    def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
-        return self.rule.plan(source, rng, epochs_left)
+    def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> list[EpochPlan]:
+        return [self.rule.plan(source, rng, epochs_left)]
 
     def review_epoch(self, source: Source) -> Logs:
         self.rule.review(source, lambda ids: self.steps.score(source.lookup(ids), "score_step"))
@@ -258,19 +232,23 @@ class JumpTeacher(SelectiveModel):
             A data frame with `id` (for arrays, the row number), `given_label`, `predicted_label`,
             `label_quality` (the chance that the given label is right) and `is_label_issue`.
         """
-        ids, findings = self._findings()
-        names: Any = self.ledger.names if self.ledger else None
-        if x is not None:
-            data = HeldOut(x, y, None, self.classes, batch_size, None)
-            self.steps.refresh()
-            scored = self.steps.score(data, "judge_step")
-            ids, names = scored["id"], data.names
-            new = Beliefs.of(scored, scored["label"], self.num_classes)
-            findings = findings.for_new_samples(new, self.rule.smoothing)
-        if self.run_state.get("nothing_learned"):
-            warnings.warn(NOTHING_LEARNED, stacklevel=2)
-            findings = findings.decided(np.zeros(len(ids), bool))
+        held = None if x is None else HeldOut(x, y, None, self.classes, batch_size, None)
+        ids, findings = self.report_rows(held)
+        names: Any = getattr(held or self.ledger, "names", None)
         return findings.table([names[i] for i in ids] if names else ids, self.class_names)
+
+    def report_rows(self, held: HeldOut | None = None) -> tuple[np.ndarray, Findings]:
+        """What `label_report` shows, by the samples' numbers."""
+        ids, findings = self._findings()
+        if held is not None:
+            self.steps.refresh()
+            scored = self.steps.score(held, "judge_step")
+            new = Beliefs.of(scored, scored["label"], self.num_classes)
+            ids, findings = scored["id"], findings.for_new_samples(new, self.rule.smoothing)
+        if self.run_state.get("nothing_learned"):
+            warnings.warn(NOTHING_LEARNED, stacklevel=3)
+            findings = findings.decided(np.zeros(len(ids), bool))
+        return ids, findings
 
     @property
     def noise_rate(self) -> float:
@@ -302,55 +280,15 @@ class JumpTeacher(SelectiveModel):
             raise ValueError("No label has been judged yet. Call `fit` first.")
         return self.rule.findings(self.ledger.labels)
 
-    def classifier(self) -> keras.Model:
-        """An independent copy, made of stock Keras layers, that predicts what the teacher does."""
-        if not self.built:
-            raise ValueError("The model does not know its inputs yet. Call `fit` first.")
-        return surgery.independent_copy(self.network.plain_model())
-
     def metric_arguments(self, labels: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         if self.network.head.units == 1:  # Metrics written for a sigmoid model, such as AUC, work unchanged.
             return ops.cast(labels, "float32")[:, None], probabilities[:, 1:]
         return super().metric_arguments(labels, probabilities)
 
-    def build(self, input_shape: Nest) -> None:
-        if not self.network.built:
-            self.network.build_on(tree.map_shape_structure(lambda shape: keras.Input(shape[1:]), input_shape))
-
-    def build_for(self, example: Rows) -> None:
-        if not self.built:
-            self.build_from_config({"inputs": input_specs.inputs_like(example.x)})
-        self.network.check_inputs(example.x)
-        if isinstance(self.augmentation, JumpAugmentation):
-            self.augmentation.build(getattr(example.x, "shape", ()))
-        elif self.augmentation is not None and not self.augmentation.built:
-            self.augmentation(tree.map_structure(ops.convert_to_tensor, example.x), training=False)
-
-    def get_build_config(self) -> dict[str, Any] | None:
-        return {"inputs": self.network.input_description} if self.built else None
-
-    def build_from_config(self, config: dict[str, Any]) -> None:
-        if not self.built:
-            self.network.build_on(input_specs.make_inputs(config["inputs"]))
-            self.build(None)
-
     def get_config(self) -> dict[str, Any]:
-        parts = {"backbone": self.backbone, "head": self.network.head, "augment": self.augmentation}
-        return {
-            "format_version": storage.FORMAT_VERSION,
-            **{name: keras.saving.serialize_keras_object(part) for name, part in parts.items()},
-            "num_classes": self.num_classes,
-            "class_names": self.classes.names,
-            "seed": self.seed,
-            "settings": dataclasses.asdict(self.settings),
-            "name": self.name,
-            "dtype": self.dtype_policy.name,
-        }
+        return {**self.config_with(head=self.network.head), "settings": dataclasses.asdict(self.settings)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        config = dict(config)
-        storage.check_version(config.pop("format_version"))
-        for name in ("backbone", "head", "augment"):
-            config[name] = keras.saving.deserialize_keras_object(config[name])
-        return cls(preset=Settings(**config.pop("settings")), **config)
+        arguments = cls.arguments_from(config, "head")
+        return cls(preset=Settings(**arguments.pop("settings")), **arguments)

@@ -1,7 +1,14 @@
+import gzip
 import os
+import shutil
+import tempfile
+from pathlib import Path
 
 # Set before Keras is imported. Each xdist worker gets one core's worth of threads.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Nothing that the tests cache or prepare lands in the home folder.
+os.environ["KERAS_HOME"] = tempfile.mkdtemp()
+os.environ["TFDS_DATA_DIR"] = os.environ["KERAS_HOME"] + "/tfds"
 if "PYTEST_XDIST_WORKER" in os.environ:
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
         os.environ.setdefault(name, "1")
@@ -14,6 +21,10 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_unconfigure():
+    shutil.rmtree(os.environ["KERAS_HOME"])
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     keras.utils.set_random_seed(0)
@@ -24,3 +35,32 @@ def _seeded():
 @pytest.fixture
 def tf():
     return pytest.importorskip("tensorflow")
+
+
+@pytest.fixture(scope="session")
+def fashion_files():
+    folder = Path("/usr/share/datasets/fashion-mnist")
+    if not folder.exists():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
+    return {path.name: gzip.decompress(path.read_bytes()) for path in folder.glob("*.gz")}
+
+
+@pytest.fixture(scope="session")
+def tfds_fashion(fashion_files, tmp_path_factory):
+    """Has TFDS itself prepare the first 400 images of each split, offline, where it looks by default."""
+    tfds = pytest.importorskip("tensorflow_datasets")
+    from tensorflow_datasets.core.download import checksums
+    from tensorflow_datasets.image_classification import mnist
+
+    folder, builder = tmp_path_factory.mktemp("manual"), tfds.builder("fashion_mnist")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_TRAIN_EXAMPLES", "_TEST_EXAMPLES"):
+            patch.setattr(mnist, name, 400)
+        for url in list(builder.url_infos):  # Debian's files are compressed anew, so their checksums differ.
+            file = folder / url.rpartition("/")[2]
+            file.write_bytes(gzip.compress(fashion_files[file.name][:400_000]))
+            patch.setitem(builder.url_infos, url, checksums.compute_url_info(file))
+        builder.download_and_prepare(
+            download_config=tfds.download.DownloadConfig(manual_dir=folder, try_download_gcs=False)
+        )
+    return Path(os.environ["TFDS_DATA_DIR"])

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 
 import keras_jump as kj
 
@@ -30,6 +32,30 @@ def blobs(size=600, classes=3, noise=0.3, seed=0, sizes=None):
     centres = np.random.default_rng(99).normal(size=(truth.max() + 1, 8)) * 2
     x = (centres[truth] + rng.normal(size=(len(truth), 8)) * 0.6).astype("float32")
     return Data(x, kj.noise.symmetric(truth, noise, seed=seed), truth)
+
+
+def table_file(path, size=600):
+    """Writes a table with planted errors, as a German spreadsheet would. Returns it and its true labels."""
+    data, names = blobs(size), np.array(["=1+1", "<b>x</b>", "007"], object)
+    rng = np.random.default_rng(0)
+    colours = np.where(rng.random(size) < 0.7, np.array(["red", "grün", "Blue"])[data.truth], "grey")
+    table = pd.DataFrame({"id": range(size), "size": data.x[:, 0] * 1000, "colour": colours, "label": names[data.y]})
+    table = table.assign(**{f"x{place}": data.x[:, place] for place in (1, 2, 3, 4)})
+    table.loc[3:20:4, "x1"], table.loc[[5, 50], "label"] = np.nan, ""
+    path.write_text("A title\n\n" + table.to_csv(sep=";", decimal=",", index=False), "utf-8-sig", newline="\r\n")
+    return table, names[data.truth]
+
+
+def picture_folder(root, size=300, noise=0.3, mode="RGB"):
+    """Class folders of noisy squares in three colours, some misfiled. Returns each file's true class."""
+    rng, names, truth = np.random.default_rng(0), ["1", "2", "10"], np.arange(size) % 3
+    colours, true_class = np.array([(200, 40, 40), (40, 200, 40), (20, 20, 120)]), {}
+    for number, label in enumerate(kj.noise.symmetric(truth, noise, seed=0)):
+        (root / names[label]).mkdir(parents=True, exist_ok=True)
+        pixels = (colours[truth[number]] + rng.integers(-20, 20, (16, 16, 3))).astype("uint8")
+        Image.fromarray(pixels).convert(mode).save(root / (name := f"{names[label]}/{number + 1}.png"))
+        true_class[name] = names[truth[number]]
+    return true_class
 
 
 def backbone(width=32):
@@ -73,10 +99,10 @@ def spy_on_steps(teacher):
     """Records the ids in each batch, by step name."""
     seen, run = {"train_step": [], "score_step": []}, teacher.steps.run
 
-    def recording(name, requests, anonymous=False):
+    def recording(name, requests, anonymous=False, **options):
         if name in seen and not anonymous:
             seen[name] += [request.rows.ids[request.index] for request in requests]
-        return run(name, requests, anonymous=anonymous)
+        return run(name, requests, anonymous=anonymous, **options)
 
     teacher.steps.run = recording
     return seen

@@ -9,10 +9,10 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import blobs, run_python, tensorflow_only
+from helpers import blobs, run_python, table_file, tensorflow_only
 
-from keras_jump.experiments.datasets import make_task
-from keras_jump.report import write_csv
+from keras_jump.experiments.bench import bench
+from keras_jump.experiments.demo import demo, demo_task
 
 pytestmark = tensorflow_only
 ROOT = Path(__file__).parents[1]
@@ -30,15 +30,25 @@ def test_demo(tmp_path):
     plain, taught = (float(share) for share in re.findall(r"([\d.]+)%", done.stdout))
     assert taught > max(93, plain + 10)
 
-    task, report = make_task("digits", "sym:0.4", seed=0), pd.read_csv(tmp_path / "labels.csv")
+    task, report = demo_task(), pd.read_csv(tmp_path / "labels.csv")
     found = task.wrong[report["id"][report["is_label_issue"]]].sum()
     assert f"found:       {found} of {task.wrong.sum()}" in done.stdout and found > 0.85 * task.wrong.sum()
     model = keras.saving.load_model(tmp_path / "model.keras")
     assert (model.predict(task.x_test, verbose=0).argmax(1) == task.y_test).mean() > 0.93
-    assert list(tmp_path.glob("tensorboard/events.*"))
+    assert list(tmp_path.glob("tensorboard/events.*")) and "data:image/png" in (tmp_path / "report.html").read_text()
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        demo(tmp_path)
 
-    again = keras_jump("demo", "--out", tmp_path)
-    assert again.returncode == 1 and "--overwrite" in again.stderr and again.stderr.count("\n") == 1
+
+def test_train_and_predict(tmp_path):
+    table, truth = table_file(tmp_path / "data.csv")
+    done = keras_jump("train", "data.csv", "--out", "run", "--epochs", 8, "--ignore-column", "X4", cwd=tmp_path)
+    assert done.returncode == 0 and done.stderr == "" and "Numbers:       size, x1, x2, x3\n" in done.stdout
+    estimate = float(re.search(r"estimated ([\d.]+)%", done.stdout)[1])
+    assert estimate == pytest.approx(100 * (table["label"] != truth).mean(), abs=4)
+    assert keras_jump("predict", "run", "data.csv", "--out", "p.csv", cwd=tmp_path).returncode == 0
+    predicted = pd.read_csv(tmp_path / "p.csv", dtype=str)["predicted_label"].str.removeprefix("'")
+    assert (predicted == truth).mean() > 0.95
 
 
 def test_help_does_not_load_keras():
@@ -46,24 +56,35 @@ def test_help_does_not_load_keras():
     assert "demo" in run_python("-c", f"{program}; assert not {{'keras', 'numpy'}} & set(sys.modules)")
 
 
-def test_bench_gives_all_methods_the_same_labels_and_repeats_no_run(tmp_path):
+def test_bench_repeats_no_run_and_carries_on_past_a_failed_one(tmp_path):
     data, test = blobs(), blobs(seed=1)
     np.savez(tmp_path / "d.npz", x_train=data.x, y_train=data.truth, x_test=test.x, y_test=test.truth, crowd=data.y)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/results.csv").write_text(  # As the first release wrote it.
+        "method,noise,seed,dataset,limit,backbone,epochs,batch_size,optimizer,head_width,backend,seconds,accuracy\n"
+        "oracle,crowd,0,d.npz,0,mlp,6,32,adam,0,tensorflow,1.5,0.625\n"
+    )
     command = ["bench", "--dataset", "d.npz", "--noise", "crowd", "--epochs", 6, "--batch-size", 32, "--out", "out"]
-    assert keras_jump(*command, "--method", "jump", cwd=tmp_path).returncode == 0
-    first = pd.read_csv(tmp_path / "out/results.csv")
-    assert "oracle" in keras_jump(*command, "--method", "oracle,jump", cwd=tmp_path).stdout
+    done = keras_jump(*command, "--method", "oracle,ce:learning_rate=1e30,jump", cwd=tmp_path)
+    assert done.returncode == 1 and "1 of 3 runs failed" in done.stderr and "62.50%" in done.stdout
     results = pd.read_csv(tmp_path / "out/results.csv")
-    assert list(results["method"]) == ["jump", "oracle"] and results["seconds"][0] == first["seconds"][0]
-    assert list(results["wrong"]) == pytest.approx([data.wrong.mean()] * 2)
-    assert (results["accuracy"] > 0.97).all() and results["f1"][0] > 0.9
+    old, failed, jump = (row for _, row in results.iterrows())
+    assert old["accuracy"] == 0.625 and "NaN" in failed["error"].replace("nan", "NaN")
+    assert jump["accuracy"] > 0.97 and min(jump[["f1", "precision", "recall"]]) > 0.9
+    assert jump["wrong"] == pytest.approx(data.wrong.mean()) and f"keras={keras.__version__}" in jump["versions"]
+    history = pd.read_csv(tmp_path / "out" / jump["folder"] / "history.csv")
+    assert jump["best_accuracy"] == history["test_accuracy"].max() and len(history) == 6
+    assert {"accuracy.png", "time.png", "summary.csv", "tensorboard"} <= {p.name for p in (tmp_path / "out").iterdir()}
+    again = bench(str(tmp_path / "d.npz"), ["crowd"], ["jump"], tmp_path / "out", epochs=6, batch_size=32)
+    assert again["seconds"][0] == pytest.approx(jump["seconds"], abs=1e-9)
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["trian"], "No such command"),
-        (["bench", "--dataset", "wine", "--noise", "sym:40", "--out", "x"], "0.4 for 40%"),
+        (["train", "data.csv"], "Missing option '--out'"),
+        (["train", "data.csv", "--out", "x"], "no file, folder or TFDS data set named data.csv"),
     ],
 )
 def test_mistakes_take_one_line(tmp_path, arguments, message):
@@ -71,12 +92,9 @@ def test_mistakes_take_one_line(tmp_path, arguments, message):
     assert done.returncode != 0 and message in done.stderr and done.stderr.count("\n") == 1
 
 
-def test_labels_stay_text_in_a_spreadsheet(tmp_path):
-    write_csv(pd.DataFrame({"label": ["=1+1", "@x", "-3", "é"], "quality": [-0.5, 1, 1, 1]}), tmp_path / "t.csv")
-    assert (tmp_path / "t.csv").read_text("utf-8").split() == ["label,quality", "'=1+1,-0.5", "'@x,1", "-3,1", "é,1"]
-
-
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("example", ["arrays.py", "tf_data.py"])
 def test_examples_find_their_planted_errors(example, tmp_path):
-    share = re.search(r"([\d.]+)% of the flagged labels are wrong", run_python(example, cwd=tmp_path))
+    share = re.search(
+        r"([\d.]+)% of the flagged labels are wrong", run_python(ROOT / "examples" / example, cwd=tmp_path)
+    )
     assert float(share[1]) > 80

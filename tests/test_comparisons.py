@@ -1,7 +1,6 @@
 """The default and the paper's rule beside plain training, on real data. Run with `-m slow -s` to see the figures."""
 
 import dataclasses
-import gzip
 import importlib.util
 import re
 from pathlib import Path
@@ -14,20 +13,17 @@ from keras import layers
 import keras_jump as kj
 from keras_jump.experiments.bench import bench
 from keras_jump.experiments.datasets import Task, make_task
-from keras_jump.experiments.methods import OPTIMIZERS, Recipe
 
 pytestmark = pytest.mark.slow
-FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist.
+OPTIMIZERS = {"adam": keras.optimizers.Adam, "sgd": lambda: keras.optimizers.SGD(0.05, momentum=0.9)}
 
 
 @pytest.fixture(scope="module")
-def fashion(tmp_path_factory):
-    if not FASHION.exists():
-        pytest.skip("needs Debian's dataset-fashion-mnist")
+def fashion(fashion_files, tmp_path_factory):
     arrays = {}
     for split, prefix in (("train", "train"), ("test", "t10k")):
-        images, labels = (gzip.decompress(next(FASHION.glob(f"{prefix}-{k}*")).read_bytes()) for k in ("im", "la"))
-        arrays[f"x_{split}"] = np.frombuffer(images, "uint8", offset=16).reshape(-1, 28, 28, 1)
+        images, labels = (fashion_files[f"{prefix}-{name}-ubyte.gz"] for name in ("images-idx3", "labels-idx1"))
+        arrays[f"x_{split}"] = np.frombuffer(images, "uint8", offset=16).reshape(-1, 28, 28, 1) / np.float32(255)
         arrays[f"y_{split}"] = np.frombuffer(labels, "uint8", offset=8)
     np.savez(path := tmp_path_factory.mktemp("data") / "fashion_mnist.npz", **arrays)
     return str(path)
@@ -37,7 +33,7 @@ def fashion(tmp_path_factory):
     ("noise", "expected"), [("sym:0.2", 85.8), ("sym:0.5", 84.2), ("pairflip:0.45", 83.2), ("instance:0.4", 84.6)]
 )
 def test_paper_preset_matches_a_pytorch_implementation(fashion, tmp_path, noise, expected):
-    results = bench(fashion, [noise], ["jump-paper"], tmp_path, recipe=Recipe(head_width=128), limit=20_000, seeds=3)
+    results = bench(fashion, [noise], ["jump-paper"], tmp_path, head_width=128, limit=20_000, seeds=3)
     print(f"\npaper {noise}: {results['accuracy'].mean():.2%}")
     assert 100 * results["accuracy"].mean() == pytest.approx(expected, abs=1)
 

@@ -1,12 +1,17 @@
 import json
 import os
+import re
+import signal
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
+import pandas as pd
 import pytest
-from helpers import run_python, tensorflow_only
+from helpers import f1, picture_folder, run_python, table_file, tensorflow_only
 
 SCRIPT = Path(__file__).with_name("distributed_run.py")
 
@@ -16,19 +21,85 @@ def test_mirrored_strategy_matches_one_device():
     run_python(SCRIPT, "mirrored", timeout=300)
 
 
-@tensorflow_only
-def test_two_workers_match_one_device():
+def two_workers():
+    """An environment for each, on loopback."""
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
+    configs = ({"cluster": cluster, "task": {"type": "worker", "index": index}} for index in range(2))
+    return [{**os.environ, "TF_CONFIG": json.dumps(config)} for config in configs]
 
-    def work(index):
-        config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-        run_python(SCRIPT, "workers", env={**os.environ, "TF_CONFIG": config}, timeout=300)
 
+@tensorflow_only
+def test_two_workers_match_one_device():
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(work, range(2)))
+        list(pool.map(lambda environment: run_python(SCRIPT, "workers", env=environment, timeout=300), two_workers()))
 
 
 @pytest.mark.skipif(keras.backend.backend() != "jax", reason="needs the JAX backend")
 def test_jax_data_parallel_matches_one_device():
     run_python(SCRIPT, "jax", env={**os.environ, "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}, timeout=300)
+
+
+WORKER = """
+import json, os, signal, sys
+from PIL import Image
+from keras_jump.workflow import console, training
+from keras_jump_cli.main import main
+
+opened, open_image, end_epoch = [], Image.open, console.TrainingBar.on_epoch_end
+Image.open = lambda path: opened.append(path) or open_image(path)
+training.CHECKPOINT_SECONDS = 0
+
+def on_epoch_end(self, epoch, logs):
+    print("epoch", epoch, "opened", len(opened), "trusted", logs["trusted"], flush=True)
+    opened.clear()
+    if epoch == int(os.environ["DIE_AT"]):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+console.TrainingBar.on_epoch_end = on_epoch_end
+main()
+"""
+
+
+@tensorflow_only
+def test_train_on_a_cluster_goes_on_after_a_worker_is_killed(tmp_path):
+    truth = picture_folder(tmp_path / "data")
+    command = [sys.executable, "-c", WORKER, "train", "data", "--out", "run", "--backbone", "mlp", "--epochs", "8"]
+
+    def start(*deaths):
+        environments = [{**config, "DIE_AT": death} for config, death in zip(two_workers(), deaths, strict=True)]
+        return [subprocess.Popen(command, cwd=tmp_path, env=e, stdout=subprocess.PIPE, text=True) for e in environments]
+
+    chief, doomed = start("-1", "3")
+    try:
+        printed = doomed.communicate(timeout=200)[0]
+    finally:  # As a scheduler does when a job loses a worker.
+        for process in (chief, doomed):
+            process.kill()
+            process.communicate()
+    assert doomed.returncode == -signal.SIGKILL and not (tmp_path / "run/model.keras").exists()
+    assert 0 < int(re.search(r"epoch 2 opened (\d+)", printed)[1]) < 0.6 * len(truth)
+
+    workers = start("-1", "-1")
+    try:
+        first, second = (worker.communicate(timeout=200)[0] for worker in workers)
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert [worker.returncode for worker in workers] == [0, 0] and "2 devices of 2 workers" in first
+    assert "epoch 2 " not in first and re.findall("trusted .*", first) == re.findall("trusted .*", second)
+    assert len(list(tmp_path.glob("run/tensorboard/*"))) == 3  # The chief's: two attempts, and the images.
+    report = pd.read_csv(tmp_path / "run/labels.csv", dtype={"given_label": str})
+    assert f1(report["is_label_issue"], report["given_label"] != report["id"].map(truth)) > 0.9
+
+
+@tensorflow_only
+def test_train_takes_all_local_devices(tmp_path):
+    table_file(tmp_path / "data.csv")
+    program = """
+import tensorflow as tf, keras_jump as kj
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+print(kj.train("data.csv", "run", epochs=8).noise_rate)"""
+    printed = run_python("-c", program, cwd=tmp_path, timeout=300)
+    assert "on 2 devices" in printed and float(printed.split()[-1]) == pytest.approx(0.2, abs=0.04)

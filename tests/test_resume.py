@@ -48,7 +48,8 @@ def test_ctrl_c(tmp_path, uninterrupted, keeper):
         with pytest.raises(KeyboardInterrupt):
             run(keeper(tmp_path / "run"), Interrupt(steps))
     resumed = run(keeper(tmp_path / "run"))
-    assert resumed.history.epoch[0] >= 3
+    if keeper is kj.callbacks.Resume:
+        assert resumed.history.history == uninterrupted.history.history and resumed.steps.rows_run["train_step"] < 3000
     assert_same_weights(resumed, uninterrupted)
     pd.testing.assert_frame_equal(resumed.label_report(), uninterrupted.label_report())
     assert fit(resumed, DATA.x, DATA.y, epochs=1).epoch == [0]
@@ -68,6 +69,31 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, uninterrupted, monkeyp
         run(kj.callbacks.Resume(tmp_path))
     assert [path.name for path in tmp_path.iterdir()] == ["latest.weights.h5"]
     assert_same_weights(run(kj.callbacks.Resume(tmp_path)), uninterrupted)
+
+
+def test_early_stopping_remembers_across_a_resume(tmp_path):
+    def stopper():
+        return keras.callbacks.EarlyStopping("trusted", mode="max", patience=3, restore_best_weights=True, min_delta=1)
+
+    whole = run(stopper(), epochs=20)
+    steps = whole.steps.rows_run["train_step"] // 32
+    with pytest.raises(KeyboardInterrupt):
+        run(kj.callbacks.Resume(tmp_path), stopper(), Interrupt(steps - 2), epochs=20)
+    for _ in range(2):  # The second time, the run has already stopped.
+        resumed = run(kj.callbacks.Resume(tmp_path), stopper(), epochs=20)
+        assert resumed.history.epoch == whole.history.epoch and len(whole.history.epoch) < 20
+        assert_same_weights(resumed, whole)
+
+
+def test_nan_weights_never_replace_a_checkpoint_within_an_epoch(tmp_path):
+    class Poison(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            if batch == 5:
+                self.model.trainable_weights[0].assign(self.model.trainable_weights[0] * np.nan)
+
+    with pytest.raises(FloatingPointError, match="NaN"):
+        run(Poison(), keras.callbacks.ModelCheckpoint(tmp_path / "m.keras", save_freq=2))
+    assert all(np.isfinite(w).all() for w in keras.saving.load_model(tmp_path / "m.keras").backbone.get_weights())
 
 
 def test_different_data_is_refused_and_the_checkpoint_kept(tmp_path):
@@ -94,7 +120,7 @@ def test_kill_9_at_twenty_random_moments(tmp_path):
             time.sleep(rng.uniform(0, 0.3))
             process.kill()
         assert process.returncode == -signal.SIGKILL
-        during_a_write += (tmp_path / "partial.weights.h5").exists()
+        during_a_write += (tmp_path / "partial-latest.weights.h5").exists()
     assert during_a_write >= 2
     run_python("-c", PROGRAM, tmp_path, cwd=Path(__file__).parent)
     resumed, whole = keras.saving.load_model(tmp_path / "final.keras"), run(epochs=150)

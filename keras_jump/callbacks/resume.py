@@ -1,24 +1,25 @@
 """Lets a killed run go on where it stopped."""
 
-import os
+import time
 from pathlib import Path
-from typing import Any
-
-import keras
 
 from keras_jump import backend
+from keras_jump.saving import replacing
+from keras_jump.training.progress import Keeper, Progress
 from keras_jump.training.selective_model import SelectiveModel
 
 
-class Resume(keras.callbacks.Callback):
+class Resume(Keeper):
     """Saves the whole state after each epoch, and continues from it when the same program runs again.
 
     A checkpoint replaces the last one in a single step, so a kill or a full disk leaves a
     whole one. It is kept when the run ends: running the program again trains only the epochs that are left.
-    Resuming on different data is refused. Other callbacks start afresh.
+    It holds the history too, and what `EarlyStopping`, `ReduceLROnPlateau` and `ModelCheckpoint` remember.
+    Resuming on different data is refused.
 
     Args:
         directory: Where to keep the checkpoint. In a cluster, all workers must be able to read it.
+        min_seconds: The least time between checkpoints, for runs whose epochs are short. The last epoch is always kept.
 
     Example:
 
@@ -27,27 +28,28 @@ class Resume(keras.callbacks.Callback):
     ```
     """
 
-    def __init__(self, directory: str | Path) -> None:
+    def __init__(self, directory: str | Path, *, min_seconds: float = 0) -> None:
         super().__init__()
-        self.path = Path(directory, "latest.weights.h5")
+        self.path, self.min_seconds = Path(directory, "latest.weights.h5"), min_seconds
+        self._due = 0.0
 
-    def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
-        model = self.model
+    def set_model(self, model: SelectiveModel) -> None:
         if not isinstance(model, SelectiveModel):
-            raise TypeError("`Resume` needs a `JumpTeacher`. For other models, use `BackupAndRestore`.")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        if self.path.exists():
-            model.load_weights(self.path)
-            backend.resume_from(model, int(model.run_state.get("next_epoch")))
+            raise TypeError("`Resume` needs a `JumpTeacher` or a baseline. For other models, use `BackupAndRestore`.")
+        super().set_model(model)
 
-    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        if not backend.is_chief(self.model):
+    def restore(self) -> Progress | None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._due = time.monotonic() + self.min_seconds
+        if not self.path.exists():
+            return None
+        self.model.load_weights(self.path)
+        return Progress.read(self.path)
+
+    def keep(self, progress: Progress, *, last: bool) -> None:
+        if not backend.is_chief(self.model) or not (last or time.monotonic() >= self._due):
             return
-        partial = self.path.with_name("partial.weights.h5")
-        try:
+        with replacing(self.path) as partial:
             self.model.save_weights(partial)
-            with partial.open("rb+") as written:
-                os.fsync(written.fileno())
-            partial.replace(self.path)
-        finally:
-            partial.unlink(missing_ok=True)
+            progress.add_to(partial)
+        self._due = time.monotonic() + self.min_seconds

@@ -1,6 +1,5 @@
 """Shows in TensorBoard which samples training trusts."""
 
-import time
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from keras_jump import backend
-from keras_jump.teacher import JumpTeacher
+from keras_jump.board import BoardWriter
+from keras_jump.training.selective_model import SelectiveModel
 
 MOST_CLASS_CURVES = 100
 
@@ -39,14 +39,14 @@ class SelectionMonitor(keras.callbacks.Callback):
         super().__init__()
         self.log_dir, self.true_labels = log_dir, true_labels
         self.history: list[dict[str, float]] = []
-        self._writer: Any = None
+        self._writer: BoardWriter | None = None
         self._truth: np.ndarray | None = None
         self._previous: np.ndarray | None = None
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         teacher = self.model
-        if not isinstance(teacher, JumpTeacher):
-            raise TypeError(f"`SelectionMonitor` needs a `JumpTeacher`, not a {type(teacher).__name__}.")
+        if not isinstance(teacher, SelectiveModel):
+            raise TypeError(f"`SelectionMonitor` needs a `JumpTeacher` or a baseline, not a {type(teacher).__name__}.")
         self._previous = None
         if self.true_labels is not None:
             labels, one_hot = teacher.classes.flatten(self.true_labels)
@@ -75,22 +75,11 @@ class SelectionMonitor(keras.callbacks.Callback):
         self._previous = trusted
         self.history.append({tag: float(value) for tag, value in scalars.items()})
         if self.log_dir is not None and backend.is_chief(teacher):
-            variances = teacher.table.column("variance")[teacher.table.column("visits") > 0]
-            self._write(epoch, self.history[-1], np.log10(variances.astype("float64") + 1e-12))
-
-    def _write(self, epoch: int, scalars: dict[str, float], values: np.ndarray) -> None:
-        from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.compat.proto.summary_pb2 import Summary
-        from tensorboard.summary.writer.event_file_writer import EventFileWriter
-
-        summary = Summary(value=[{"tag": tag, "simple_value": value} for tag, value in scalars.items()])
-        counts, edges = np.histogram(values, bins=40)
-        histogram = {"min": edges[0], "max": edges[-1], "num": len(values), "sum": values.sum()}
-        summary.value.add(tag="log10_variance", histo={**histogram, "bucket_limit": edges[1:], "bucket": counts})
-        if self._writer is None:
-            self._writer = EventFileWriter(str(self.log_dir))
-        self._writer.add_event(Event(wall_time=time.time(), step=epoch, summary=summary))
-        self._writer.flush()
+            self._writer = self._writer or BoardWriter(self.log_dir)
+            self._writer.scalars(epoch, self.history[-1])
+            if "variance" in teacher.table.by_name:
+                variances = teacher.table.column("variance")[teacher.table.column("visits") > 0]
+                self._writer.histogram(epoch, "log10_variance", np.log10(variances.astype("float64") + 1e-12))
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
         if self._writer is not None:

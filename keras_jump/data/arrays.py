@@ -8,10 +8,11 @@ import numpy as np
 from keras import tree
 
 from keras_jump.data import inputs
+from keras_jump.data.files import FileRows, subset
 from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes
 from keras_jump.data.ledger import Ledger
-from keras_jump.data.source import EpochPlan, Request, Source, split
+from keras_jump.data.source import EpochPlan, Request, Source, interleave, split
 from keras_jump.limits import MAX_SAMPLES, check_limit
 
 CHUNK_VALUES = 1 << 22  # Memory maps are read in pieces of about this many values.
@@ -41,7 +42,7 @@ def split_off_validation(rows: Rows, share: float) -> tuple[Rows, Rows]:
         raise ValueError(f"`validation_split={share}` leaves none of the {len(rows)} rows for one of the two parts.")
 
     def part(index: slice) -> Rows:
-        x = tree.map_structure(lambda array: array[index], rows.x)
+        x = tree.map_structure(lambda array: subset(array, index), rows.x)
         return Rows(x, rows.labels[index], rows.ids[index], rows.weights[index])
 
     return part(slice(kept)), part(slice(kept, None))
@@ -49,6 +50,8 @@ def split_off_validation(rows: Rows, share: float) -> tuple[Rows, Rows]:
 
 def survey(rows: Rows) -> np.ndarray:
     """Reads all inputs once, refusing NaN, and returns each row's checksum."""
+    if isinstance(rows.x, FileRows):
+        return rows.x.checksums()
     sums = np.zeros(len(rows), "uint32")
     for array in tree.flatten(rows.x):
         length = max(1, CHUNK_VALUES // max(1, math.prod(array.shape[1:])))
@@ -68,16 +71,25 @@ class ArraySource(Source):
         self.batch_size = min(len(rows), batch_size or (math.ceil(len(rows) / steps) if steps else 32))
         self.plain_steps = steps or math.ceil(len(rows) / self.batch_size)
         self.ledger = Ledger(rows.labels, survey(rows))
+        if isinstance(rows.x, FileRows):
+            self.loads_slowly = self.ledger.of_files = True
+            self.ledger.names = rows.x.names.tolist()
         self.example = rows[:: math.ceil(len(rows) / 64)]
         self.position = 0
 
     def count_steps(self, plan: EpochPlan) -> int:
-        return self.steps or math.ceil(np.count_nonzero(plan.train) / self.batch_size)
+        return self.steps or math.ceil(np.count_nonzero(plan.train) / self.trained_a_batch(plan))
 
     def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[bool, Request]]:
         order = np.flatnonzero(plan.train)
         if self.shuffle:
             rng.shuffle(order)
+        if plan.companions is not None:
+            count = self.count_steps(plan) * self.trained_a_batch(plan)
+            companions = rng.permutation(np.flatnonzero(plan.companions))
+            order = interleave(np.resize(order, count), np.resize(companions, count))
+            yield from ((True, part) for part in split(self.rows, order, 2 * self.trained_a_batch(plan), pad=False))
+            return
         passes = 1.0
         if self.steps and self.steps != math.ceil(len(order) / self.batch_size):
             # Unshuffled, an epoch goes on from where the last one stopped.
@@ -89,6 +101,9 @@ class ArraySource(Source):
         if passes < 1:
             due = rng.choice(due, math.ceil(passes * len(due)), replace=False)
         yield from ((False, request) for request in split(self.rows, due, self.batch_size, pad=True))
+
+    def sweep(self) -> Iterator[Request]:
+        return self.lookup(np.arange(len(self.rows)))
 
     def retain(self, ids: np.ndarray) -> None:
         pass

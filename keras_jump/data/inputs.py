@@ -11,6 +11,7 @@ from keras import tree
 
 from keras_jump import backend
 from keras_jump.backend import Nest
+from keras_jump.data.files import FileRows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +42,8 @@ def as_arrays(x: Any) -> Nest:
     # A list of arrays is a list of inputs, as in Keras. A list of plain values is one input.
     if isinstance(x, list | tuple) and x and (hasattr(x[0], "shape") or isinstance(x[0], Mapping)):
         return [as_arrays(value) for value in x]
+    if isinstance(x, FileRows):
+        return x
     if scipy.sparse.issparse(x):
         return x.tocsr()
     array = backend.to_numpy(x)
@@ -71,7 +74,7 @@ def take(x: Nest, index: np.ndarray | slice) -> Nest:
         rows = array[index].toarray() if scipy.sparse.issparse(array) else np.asarray(array[index])
         return np.asarray(rows, "float32" if rows.dtype == "float64" else None)
 
-    return tree.map_structure(rows_of, x)
+    return rows_of(x) if isinstance(x, np.ndarray) else tree.map_structure(rows_of, x)
 
 
 def check_finite(x: Nest, ids: np.ndarray) -> None:

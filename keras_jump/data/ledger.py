@@ -16,12 +16,14 @@ class Ledger:
         checksums: Of each sample's inputs, when it was first seen.
         names: What the report calls each sample, such as its file. `None` for the ids.
         augmented: Whether the stream gives a sample other inputs at each visit.
+        of_files: Whether the checksums are of the files' names and lengths instead.
     """
 
     labels: np.ndarray
     checksums: np.ndarray
     names: list[str] | None = None
     augmented: bool = False
+    of_files: bool = False
 
     def add_missing(self, earlier: "Ledger") -> None:
         """Takes over the samples that only an earlier ledger of the same data has seen."""
@@ -38,4 +40,6 @@ class Ledger:
             return False
         if self.names and other.names and any(self.names[i] != other.names[i] for i in both):
             return False
+        if self.of_files != other.of_files:
+            return bool(self.names and other.names)
         return (self.augmented and other.augmented) or np.array_equal(self.checksums[both], other.checksums[both])

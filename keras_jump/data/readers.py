@@ -58,7 +58,7 @@ def read(stream: Any, classes: Classes, rng: np.random.Generator | None = None) 
     if isinstance(stream, keras.utils.PyDataset):
         # Copied at once: a batch may be a view of an array that `on_epoch_end` shuffles in place.
         batches = backend.read_py_dataset(_Reordered(stream, rng))
-        yield from _one_ahead(copy.deepcopy(_unpack(data, classes, index)) for data, index in batches)
+        yield from one_ahead(copy.deepcopy(_unpack(data, classes, index)) for data, index in batches)
         return
     if any(type(spec).__name__ != "TensorSpec" for spec in tree.flatten(stream.element_spec)):
         raise ValueError("Ragged and sparse tensors are not supported. Make them dense, as `padded_batch` does.")
@@ -112,7 +112,7 @@ class _Reordered(keras.utils.PyDataset):
         self.dataset.on_epoch_end()
 
 
-def _one_ahead(items: Iterator[Any]) -> Iterator[Any]:
+def one_ahead(items: Iterator[Any]) -> Iterator[Any]:
     """Loads the next item in a thread while the caller works on this one."""
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

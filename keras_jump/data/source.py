@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,11 +29,20 @@ class EpochPlan:
 
     Attributes:
         pad: Whether to fill the last batch, so that shapes stay the same as the masks change.
+        step: The model's method that trains on a batch. Its name must start with `train`.
+        companions: If given, every second row of a batch is drawn from these samples instead.
     """
 
     train: np.ndarray
     score: np.ndarray
     pad: bool = True
+    step: str = "train_step"
+    companions: np.ndarray | None = None
+
+    @classmethod
+    def training(cls, train: np.ndarray, **options: Any) -> "EpochPlan":
+        """A plan that scores nothing."""
+        return cls(train, np.zeros_like(train), **options)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Request:
     size: int
 
     def load(self, positions: np.ndarray) -> Batch:
-        rows = self.rows[self.index[positions % len(self.index)]]
+        rows = self.rows[self.index.take(positions, mode="wrap")]
         real = positions < len(self.index)
         shares = (real / self.size).astype("float32")
         return Batch(rows.x, rows.labels, np.where(real, rows.ids, NO_ID).astype("int32"), rows.weights * real, shares)
@@ -62,6 +71,10 @@ def split(rows: Rows, index: np.ndarray, batch_size: int, *, pad: bool) -> Itera
         yield Request(rows, part, batch_size if pad else len(part))
 
 
+def interleave(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.column_stack([first, second]).ravel()
+
+
 class Source(abc.ABC):
     """Training data whose labels are known and whose rows have stable ids.
 
@@ -70,6 +83,7 @@ class Source(abc.ABC):
         example: A few rows, for shapes, types and the range of values.
         one_hot: Whether the user's labels are one-hot.
         plain_steps: The steps in an epoch of plain Keras training.
+        loads_slowly: Whether batches are worth loading in the background.
     """
 
     ledger: Ledger
@@ -77,6 +91,11 @@ class Source(abc.ABC):
     one_hot: bool
     batch_size: int
     plain_steps: int
+    loads_slowly = False
+
+    def trained_a_batch(self, plan: EpochPlan) -> int:
+        """How many of the samples in `plan.train` a batch holds."""
+        return self.batch_size if plan.companions is None else max(1, self.batch_size // 2)
 
     @abc.abstractmethod
     def count_steps(self, plan: EpochPlan) -> int:
@@ -85,6 +104,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[bool, Request]]:
         """An epoch's batches, each with whether it is for training or only for scoring."""
+
+    @abc.abstractmethod
+    def sweep(self) -> Iterator[Request]:
+        """Full batches of all the samples."""
 
     @abc.abstractmethod
     def retain(self, ids: np.ndarray) -> None:

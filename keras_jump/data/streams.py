@@ -1,5 +1,6 @@
 """A `tf.data.Dataset` or a `PyDataset` as training data."""
 
+import collections
 import itertools
 import math
 from collections.abc import Generator, Iterator, Mapping
@@ -13,10 +14,11 @@ from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.ledger import UNSEEN, Ledger
 from keras_jump.data.readers import ORDER_OF_CALLS, RawBatch
-from keras_jump.data.source import EpochPlan, Request, Source, split
+from keras_jump.data.source import EpochPlan, Request, Source, interleave, split
 from keras_jump.limits import MAX_SAMPLES, check_limit
 
 RETAINED_BYTES = 512 << 20
+COMPANION_BATCHES = 16  # Companions are drawn from those in this many of the latest batches.
 OWN_IDS = 'give its labels as `{"label": y, "id": row_numbers}`'
 
 
@@ -73,7 +75,7 @@ class StreamSource(Source):
         if not rows:
             raise ValueError("The data is empty. Pass at least one sample.")
         all_ids, all_labels = np.concatenate(ids), np.concatenate(labels)
-        self.one_hot, self.rows_a_pass = batch.one_hot, rows
+        self.one_hot, self.rows_a_pass, self.batches_a_pass = batch.one_hot, rows, len(ids)
         self.batch_size, self.plain_steps = max(map(len, ids)), self.steps or len(ids)
         self._name_classes(all_labels, batch.extras.get("class_names"))
         if not size:
@@ -160,11 +162,14 @@ class StreamSource(Source):
 
     def count_steps(self, plan: EpochPlan) -> int:
         share = plan.train[self.ledger.labels != UNSEEN].mean()
-        if share == 1:
+        if share == 1 and plan.companions is None:
             return self.plain_steps
-        return self.steps or math.ceil(round(share * self.rows_a_pass) / self.batch_size)
+        return self.steps or math.ceil(round(share * self.rows_a_pass) / self.trained_a_batch(plan))
 
     def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[bool, Request]]:
+        if plan.companions is not None:
+            yield from ((True, request) for request in self._accompanied(plan, plan.companions, rng))
+            return
         if self.steps and self.endless is None:
             self.endless = self._passes(rng)
         steps = 0
@@ -183,6 +188,30 @@ class StreamSource(Source):
                 break
         for training, queue in self.queues.items():
             yield from ((training, request) for request in queue.flush() if not (training and self.steps))
+
+    def _accompanied(self, plan: EpochPlan, companions: np.ndarray, rng: np.random.Generator) -> Iterator[Request]:
+        half = self.trained_a_batch(plan)
+        queue, recent = _Queue(half), collections.deque[Rows](maxlen=COMPANION_BATCHES)
+
+        def halves() -> Iterator[Request]:
+            for rows in self._finite_pass(rng):
+                if companions[rows.ids].any():
+                    recent.append(rows[companions[rows.ids]])
+                yield from queue.add(rows, plan.train[rows.ids])
+            yield from queue.flush()
+
+        for request in itertools.islice(halves(), self.steps):
+            own = request.rows[np.resize(request.index, half)]
+            pool = Rows.concatenate(recent or [own])
+            both = Rows.concatenate([own, pool[rng.integers(len(pool), size=half)]])
+            yield Request(both, interleave(np.arange(half), half + np.arange(half)), 2 * half)
+
+    def _finite_pass(self, rng: np.random.Generator | None) -> Iterator[Rows]:
+        return itertools.islice(self._one_pass(rng), self.batches_a_pass)
+
+    def sweep(self) -> Iterator[Request]:
+        for rows in self._finite_pass(None):
+            yield Request(rows, np.arange(len(rows)), max(len(rows), self.batch_size))
 
     def retain(self, ids: np.ndarray) -> None:
         row_bytes = sum(array.nbytes for array in tree.flatten(self.example.x)) / len(self.example)

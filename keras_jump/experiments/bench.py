@@ -1,81 +1,105 @@
 """Runs methods side by side, on the same noisy labels."""
 
-import dataclasses
-import importlib.util
 import itertools
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import pandas as pd
 
-from keras_jump.experiments.datasets import Task, make_task
-from keras_jump.experiments.methods import METHODS, Outcome, Recipe
+from keras_jump.experiments import methods as registry
+from keras_jump.experiments import plots
+from keras_jump.experiments.datasets import has_real_noise, make_task
+from keras_jump.experiments.isolation import in_own_process
+from keras_jump.experiments.runs import NONE, Run
+from keras_jump.saving import replacing
 
-
-def measure(task: Task, outcome: Outcome) -> dict[str, Any]:
-    """Accuracy on the test set, and how well the wrong training labels were found."""
-    hits = np.mean([predicted == task.y_test for predicted in outcome.predictions], axis=0)
-    recalls = pd.Series(hits).groupby(task.y_test).mean()
-    scores = {"accuracy": hits.mean(), "worst_recall": recalls.min(), "work": outcome.work}
-    scores |= {"wrong": task.wrong.mean(), "noise_rate": outcome.noise_rate, "flagged": np.nan, "f1": np.nan}
-    if (flagged := outcome.flagged) is not None:
-        scores["flagged"] = flagged.mean()
-        if task.wrong.any():
-            scores["f1"] = 2 * (flagged & task.wrong).sum() / (flagged.sum() + task.wrong.sum())
-    return {**scores, "class_recalls": " ".join(f"{recall:.3f}" for recall in recalls)}
+OnResult = Callable[[dict[str, Any]], None]
+MEASURES = (
+    *("accuracy", "last_ten_accuracy", "best_accuracy", "published", "precision", "recall", "f1", "flagged"),
+    *("noise_rate", "wrong", "work", "seconds", "peak_memory_mb", "error"),
+)
 
 
 def bench(
     dataset: str,
-    noises: Sequence[str],
+    noises: Sequence[str] | None,
     methods: Sequence[str],
     out: str | Path,
     *,
-    recipe: Recipe | None = None,
     seeds: int = 1,
-    limit: int | None = None,
-    on_result: Callable[[dict[str, Any]], None] | None = None,
+    on_result: OnResult | None = None,
+    **settings: Any,
 ) -> pd.DataFrame:
     """Runs every method on every noise setting and seed, and returns a row for each run.
 
-    Rows are added to `out/results.csv` as they finish, and a run that is already there is not repeated.
+    Rows are added to `out/results.csv` as they finish. A run that is there is not repeated, one that was
+    stopped goes on from its checkpoint, and one that fails gets a row with its `error` and is tried again next time.
+
+    Args:
+        **settings: The other fields of `Run`, such as `backbone`, `epochs`, `limit` and `recipe`.
     """
-    if unknown := [method for method in methods if method not in METHODS]:
-        raise ValueError(f"Unknown method {unknown[0]!r}. Choose from {', '.join(METHODS)}.")
-    if "cleanlab" in methods and importlib.util.find_spec("cleanlab") is None:
-        raise ValueError("The method `cleanlab` needs that package. Run `pip install cleanlab`.")
-    recipe, path = recipe or Recipe(), Path(out, "results.csv")
-    for setting in noises:
-        make_task(dataset, setting, 0, limit=100)  # A slip in the last setting should not surface hours from now.
-    path.parent.mkdir(parents=True, exist_ok=True)
-    finished = pd.read_csv(path).to_dict("records") if path.exists() else []
-    shared = {"dataset": Path(dataset).name, "limit": limit or 0, **dataclasses.asdict(recipe)}
-    shared |= {"head_width": recipe.head_width or 0, "backend": keras.backend.backend()}
-    rows: list[Any] = []
-    for seed, setting, method in itertools.product(range(seeds), noises, methods):
-        run = {"method": method, "noise": setting, "seed": seed, **shared}
-        row: Any = next((row for row in finished if run.items() <= row.items()), None)
-        if row is None:
-            task = make_task(dataset, setting, seed, limit)
-            keras.backend.clear_session()
-            keras.utils.set_random_seed(seed)
-            start = time.perf_counter()
-            outcome = METHODS[method](task, recipe)
-            row = {**run, "seconds": time.perf_counter() - start, **measure(task, outcome)}
-            pd.DataFrame([row]).to_csv(path, mode="a", header=not path.exists(), index=False)
-        rows.append(row)
+    out, noises = Path(out), noises or ["none" if has_real_noise(dataset) else "sym:0.5"]
+    combinations = itertools.product(range(seeds), noises, methods)
+    runs = [Run.resolve(method, noise, seed, dataset, **settings) for seed, noise, method in combinations]
+    for run in runs:  # A slip in the last setting should not surface hours from now.
+        registry.check(run)
+    for noise in noises:
+        make_task(dataset, noise, 0, limit=100)
+    rows = []
+    for run in runs:
+        rows.append(_result(run, out))
         if on_result:
-            on_result(row)
-    return pd.DataFrame(rows)
+            on_result(rows[-1])
+    results = pd.DataFrame(rows)
+    results = results.reindex(columns=list(dict.fromkeys([*results, *MEASURES])))
+    summarise(results).to_csv(out / "summary.csv", index=False)
+    plots.curves(histories(results, out), ["test_accuracy"], out / "accuracy.png")
+    plots.accuracy_against_time(results, out / "time.png")
+    return results
+
+
+def _recorded(path: Path) -> list[dict[Any, Any]]:
+    if not path.exists():
+        return []
+    table = pd.read_csv(path, dtype={"noise": str})
+    # The first release had neither column.
+    return [{"recipe": NONE, "augment": NONE} | dict(row.dropna()) for _, row in table.iterrows()]
+
+
+def _result(run: Run, out: Path) -> dict[str, Any]:
+    path, key = out / "results.csv", run.columns | {"backend": keras.backend.backend()}
+    for row in _recorded(path):
+        if key.items() <= row.items() and "error" not in row:
+            return row
+    name = f"{run.folder_name}_{key['backend']}"
+    measures = in_own_process(run, out / "runs" / name, out / "tensorboard" / name)
+    row = key | measures | {"published": run.published, "folder": f"runs/{name}"}
+    others = [other for other in _recorded(path) if not key.items() <= other.items()]
+    with replacing(path) as partial:
+        table = pd.DataFrame([*others, row])
+        table[list(dict.fromkeys([*key, *table]))].to_csv(partial, index=False)
+    if "error" not in row:
+        (out / "runs" / name / "latest.weights.h5").unlink(missing_ok=True)
+    return row
+
+
+def histories(results: pd.DataFrame, out: Path) -> pd.DataFrame:
+    """A row for each epoch of each finished run, with its method, noise and seed."""
+    parts = [
+        pd.read_csv(path).assign(method=row["method"], noise=row["noise"], seed=row["seed"])
+        for row in results.to_dict("records")
+        if (path := out / str(row.get("folder")) / "history.csv").exists()
+    ]
+    return pd.concat(parts) if parts else pd.DataFrame()
 
 
 def summarise(results: pd.DataFrame) -> pd.DataFrame:
-    """The mean over seeds, for each noise setting and method."""
-    groups = results.groupby(["noise", "method"], sort=False)
-    summary = groups[["accuracy", "worst_recall", "f1", "flagged", "noise_rate", "wrong", "work", "seconds"]].mean()
-    summary.insert(1, "deviation", groups["accuracy"].std())
+    """For each noise setting and method, the means over seeds, and the accuracies' standard deviations."""
+    numbers = results.reindex(columns=MEASURES[:-1]).astype(float)
+    groups = numbers.groupby([results["noise"], results["method"]], sort=False)
+    summary = groups.mean()
+    for place, name in reversed(list(enumerate(MEASURES[:3], start=1))):
+        summary.insert(place, f"{name}_deviation", groups[name].std())
     return summary.reset_index()

@@ -4,14 +4,20 @@ import dataclasses
 from pathlib import Path
 
 import keras
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
 
-from keras_jump.callbacks import SelectionMonitor
-from keras_jump.experiments import methods
-from keras_jump.experiments.bench import measure
-from keras_jump.experiments.datasets import make_task
-from keras_jump.report import write_csv
+from keras_jump import backbones, noise
+from keras_jump.experiments import stock
+from keras_jump.experiments.datasets import Task
+from keras_jump.workflow.console import Console
+from keras_jump.workflow.planning import Options
+from keras_jump.workflow.run_folder import RunFolder
+from keras_jump.workflow.samples import Samples
+from keras_jump.workflow.training import train_on
 
-OUTPUTS = ("model.keras", "labels.csv", "tensorboard")
+EPOCHS, BATCH_SIZE = 40, 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,27 +30,34 @@ class DemoResult:
     jump_accuracy: float
 
 
+def demo_task() -> Task:
+    digits = load_digits()
+    images = (255 - digits.images * 255 / 16).astype("uint8")[..., None]
+    x, x_test, truth, y_test = train_test_split(images, digits.target, test_size=0.3, random_state=0)
+    return Task(x, noise.symmetric(truth, 0.4, seed=0), truth, x_test, y_test, 10)
+
+
 def demo(out: str | Path, *, overwrite: bool = False) -> DemoResult:
-    """Trains one model plainly and one with `JumpTeacher`, and writes `OUTPUTS` for the second into `out`."""
-    out = Path(out)
-    if not overwrite and any((out / name).exists() for name in OUTPUTS):
-        raise FileExistsError(f"{out} already holds a run. Choose another folder, or overwrite it with --overwrite.")
-    out.mkdir(parents=True, exist_ok=True)
-    for old_log in out.glob("tensorboard/events.out.tfevents.*"):
-        old_log.unlink()
-    task, recipe = make_task("digits", "sym:0.4", seed=0), methods.Recipe(epochs=40, batch_size=32)
+    """Trains one model plainly and one as `train` does, and writes the second's files into `out`."""
+    task, folder = demo_task(), RunFolder(out)
+    if not overwrite:
+        folder.check_free()
+
+    def parts() -> tuple[keras.Model, keras.Optimizer]:
+        scaling = keras.layers.Normalization(mean=task.x.mean(), variance=task.x.var())
+        return keras.Sequential([scaling, backbones.mlp(task.x.shape[1:])]), keras.optimizers.Adam()
+
     keras.utils.set_random_seed(0)
-    plain = methods.cross_entropy(task, recipe)
-    taught = methods.jump(task, recipe, "default", SelectionMonitor(out / "tensorboard", true_labels=task.truth))
-    report = taught.model.label_report()
-    write_csv(report, out / "labels.csv")
-    taught.model.classifier().save(out / "model.keras")
-    flagged = report["id"][report["is_label_issue"]]
+    plain, _ = stock.plain(parts, task, {"batch_size": BATCH_SIZE, "epochs": EPOCHS, "verbose": 0}, [])
+    splits = Samples.numbered(task.x, task.labels), Samples.numbered(task.x_test, task.y_test)
+    options = Options(backbone="mlp", epochs=EPOCHS, batch_size=BATCH_SIZE)
+    result = train_on("digits with planted errors", *splits, folder, options, Console(False), overwrite=overwrite)
+    report = result.label_report()
     return DemoResult(
         samples=len(task.x),
         planted=int(task.wrong.sum()),
-        flagged=len(flagged),
-        found=int(task.wrong[flagged].sum()),
-        plain_accuracy=measure(task, plain)["accuracy"],
-        jump_accuracy=measure(task, taught)["accuracy"],
+        flagged=result.flagged,
+        found=int(task.wrong[report["id"][report["is_label_issue"]]].sum()),
+        plain_accuracy=float(np.mean(plain.predict_on_batch(task.x_test).argmax(axis=1) == task.y_test)),
+        jump_accuracy=result.test_accuracy or 0,
     )

@@ -29,6 +29,7 @@ class JumpAugmentation(keras.Layer):
             for CIFAR-10, and 10 for CIFAR-100 and large images.
         value_range: The values of black and white. `None` means 0 to 255, or, in a
             `JumpTeacher`, the range of the training images.
+        flip: Whether the views may mirror the image.
         seed: Makes the draws repeatable.
 
     Input shape: `(batch, height, width, 1 or 3)` or `(batch, height, width)`. The output has the same.
@@ -46,6 +47,7 @@ class JumpAugmentation(keras.Layer):
         *,
         magnitude: int = 5,
         value_range: tuple[float, float] | None = None,
+        flip: bool = True,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -57,6 +59,7 @@ class JumpAugmentation(keras.Layer):
         if value_range is not None and not value_range[0] < value_range[1]:
             raise ValueError(f"`value_range` must be (black, white). Received: value_range={value_range!r}")
         self.view, self.magnitude, self.value_range, self.seed = view, magnitude, value_range, seed
+        self.flip = flip
         self.generator = keras.random.SeedGenerator(seed)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
@@ -110,7 +113,7 @@ class JumpAugmentation(keras.Layer):
         _, height, width, _ = images.shape
         draws = self._uniform(3, ops.shape(images)[0], 1)
         rows, columns = positions(height, draws[0]), positions(width, draws[1])
-        columns = ops.where(draws[2] < 0.5, width - 1 - columns, columns)
+        columns = ops.where(draws[2] < 0.5 * self.flip, width - 1 - columns, columns)
         return image_ops.pick_pixels(images, rows[:, :, None], columns[:, None, :])
 
     def _apply_one_op(self, images: Tensor) -> Tensor:
@@ -159,5 +162,5 @@ class JumpAugmentation(keras.Layer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        names = ("view", "magnitude", "value_range", "seed")
+        names = ("view", "magnitude", "value_range", "flip", "seed")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

@@ -1,5 +1,7 @@
 """The default rule, described in docs/default-rule.md."""
 
+from collections.abc import Callable
+
 import numpy as np
 from keras import ops
 
@@ -39,13 +41,16 @@ class BeliefRule(Rule):
 
     @property
     def smoothing(self) -> float:
-        return self.settings.label_smoothing * (1 - float(self.run.get("strictness")))
+        return float(self._smoothing(self.run.get))
+
+    def _smoothing(self, read: Callable[[str], Tensor]) -> Tensor:
+        return self.settings.label_smoothing * read("selecting") * (1 - read("strictness"))
 
     def targets(self, stored: Rows, given: Tensor) -> Tensor:
         suggested = ops.one_hot(ops.cast(stored["suggested"], "int32"), self.num_classes, dtype="float32")
         targets = stored["given_share"][:, None] * given + stored["suggested_share"][:, None] * suggested
-        targets *= 1 - self.settings.label_smoothing * self.variable("selecting") * (1 - self.variable("strictness"))
-        return targets + (1 - ops.sum(targets, axis=1, keepdims=True)) * self.variable("class_shares")
+        targets *= 1 - self._smoothing(self.run.tensor)
+        return targets + (1 - ops.sum(targets, axis=1, keepdims=True)) * self.run.tensor("class_shares")
 
     def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
         epoch, warmup_epochs = int(self.run.get("epochs_done")), int(self.run.get("warmup_epochs"))
@@ -100,7 +105,7 @@ class BeliefRule(Rule):
         judged, confirmed = columns["visits"] > 0, columns["confirmed"] > 0
         verdicts = np.ones(len(labels), bool)  # A sample that has not been seen is trusted.
         if judged.any():
-            verdicts[judged] = self._judge(self._beliefs(columns, labels), columns, judged)
+            verdicts[judged] = self.judge(self._beliefs(columns, labels), columns, judged)
         else:
             self.run.put(class_shares=np.full(self.num_classes, 1 / self.num_classes))
 
@@ -115,8 +120,7 @@ class BeliefRule(Rule):
         self.table.set_columns(flags=flags, **{name: columns[name] for name in TARGET_COLUMNS})
 
         trusted = (flags[:, 0] > 0) | confirmed
-        mastered = (columns["belief"] > MASTERED) & (columns["variance"] < self.settings.threshold)
-        resting = mastered & (rng.random(len(labels)) < self.settings.rest_rate)
+        resting = self.mastered(columns) & (rng.random(len(labels)) < self.settings.rest_rate)
         known = labels != UNSEEN
         train = next(mask for mask in (trusted & ~resting, trusted, known) if (mask & known).any())
         # One epoch ahead of the flag's rewrite, so that it is made on fresh evidence.
@@ -124,7 +128,10 @@ class BeliefRule(Rule):
         early = not refresh_rate and epoch < self.run.get("warmup_epochs") + EARLY_EPOCHS
         return EpochPlan(train, ~trusted & (due | early))
 
-    def _judge(self, beliefs: Beliefs, columns: Columns, judged: np.ndarray) -> np.ndarray:
+    def mastered(self, columns: Columns) -> np.ndarray:
+        return np.asarray((columns["belief"] > MASTERED) & (columns["variance"] < self.settings.threshold))
+
+    def judge(self, beliefs: Beliefs, columns: Columns, judged: np.ndarray) -> np.ndarray:
         """Returns the verdicts, and fills in the suggestions in `columns`."""
         beliefs = beliefs.balanced(self.run.get("class_shares"))
         noise = NoiseModel(beliefs)

@@ -20,14 +20,17 @@ from keras_jump.table import Columns, IdentifierTable, Rows
 Scorer = Callable[[np.ndarray], Columns]
 
 
+PHASES = 1009
+
+
 def phases(ids: Tensor) -> Tensor:
-    """Spreads ids evenly from 0 to 1008, in golden-ratio steps."""
-    return ids % 1009 * 624 % 1009
+    """Spreads ids evenly from 0 to `PHASES - 1`, in golden-ratio steps."""
+    return ids % PHASES * 624 % PHASES
 
 
 def is_due(turn: Tensor, phase: Tensor, rate: Tensor) -> Tensor:
     """True on a share `rate` of successive turns, evenly spaced, and staggered by `phases`."""
-    return (turn * rate + (phase + 0.5) / 1009) % 1 + rate >= 1
+    return (turn * rate + (phase + 0.5) / PHASES) % 1 + rate >= 1
 
 
 class Rule(abc.ABC):
@@ -54,9 +57,6 @@ class Rule(abc.ABC):
     def blank_run(self) -> dict[str, np.ndarray]:
         """The run's variables before its first epoch."""
         return {name: np.zeros((), "float32") for name in ("selecting", "warmup_epochs", "nothing_learned")}
-
-    def variable(self, name: str) -> Tensor:
-        return ops.convert_to_tensor(self.run.by_name[name])
 
     @property
     def selecting(self) -> bool:

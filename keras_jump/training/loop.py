@@ -9,8 +9,10 @@ import numpy as np
 
 from keras_jump import backend
 from keras_jump.data.held_out import HeldOut
+from keras_jump.data.readers import one_ahead
 from keras_jump.data.source import EpochPlan, Request, Source
 from keras_jump.training.monitors import Monitors
+from keras_jump.training.progress import Keeper, Progress
 
 if TYPE_CHECKING:
     from keras_jump.training.selective_model import SelectiveModel
@@ -18,9 +20,18 @@ if TYPE_CHECKING:
 Logs = dict[str, float]
 
 
+AFTER_NAN = (
+    "Lower the learning rate, scale the inputs, or set `clipnorm` on the optimizer. "
+    "The table and earlier checkpoints are intact."
+)
+
+
 def callback_list(model: keras.Model, callbacks: Any, **params: Any) -> keras.callbacks.CallbackList:
     if isinstance(callbacks, keras.callbacks.CallbackList):
         return callbacks
+    if not backend.is_chief(model):
+        writers = keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger
+        callbacks = [callback for callback in keras.tree.flatten(callbacks or []) if not isinstance(callback, writers)]
     return keras.callbacks.CallbackList(callbacks, add_progbar=params["verbose"] != 0, model=model, **params)
 
 
@@ -59,6 +70,7 @@ class Fit:
         self.model, self.source, self.callbacks = model, source, callbacks
         self.validation, self.validation_freq = validation, validation_freq
         self.monitors = Monitors(callbacks)
+        self.keepers = [callback for callback in callbacks.callbacks if isinstance(callback, Keeper)]
 
     def run(self, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
         model, logs = self.model, None
@@ -66,28 +78,39 @@ class Fit:
         model.refresh_rate = 0.0
         self.callbacks.on_train_begin()
         # A callback may have restored a checkpoint by now.
-        initial_epoch = backend.take_resumed_epoch(model) or initial_epoch
+        initial_epoch = self._restore() or backend.take_resumed_epoch(model) or initial_epoch
         model.begin_run(self.source, initial_epoch, epochs, confirmed)
+        model.fitting = True
         try:
             for epoch in range(initial_epoch, epochs):
-                logs = self._epoch(epoch, epochs)
                 if model.stop_training:
                     break
+                logs = self._epoch(epoch, epochs)
         finally:
+            model.fitting = False
             model.average.show(model, average=True)
             self.source.close()
-        if logs is not None:
+        if model.history.epoch:
             model.optimizer.finalize_variable_values(model.trainable_weights)
         self.callbacks.on_train_end(logs)
         model.end_run()
+
+    def _restore(self) -> int:
+        """Takes up the run that a `Keeper` holds, if any, and returns the epoch to go on from."""
+        model = self.model
+        for progress in filter(None, (keeper.restore() for keeper in self.keepers)):
+            model.history.epoch, model.history.history = progress.epochs, progress.history
+            model.stop_training = self.monitors.take_up(progress)
+            return int(model.run_state.get("next_epoch"))
+        return 0
 
     def _epoch(self, epoch: int, epochs: int) -> Logs:
         model, callbacks, state = self.model, self.callbacks, self.model.run_state
         state.put(refresh_rate=model.refresh_rate)
         # Drawn from the seed and the epoch alone, so every worker and a resumed run make the same plan.
         rng = np.random.default_rng([model.seed, int(state.get("epochs_done"))])
-        plan = model.plan_epoch(self.source, rng, epochs - epoch)
-        steps = self.source.count_steps(plan)
+        plans = model.plan_epoch(self.source, rng, epochs - epoch)
+        steps = sum(map(self.source.count_steps, plans))
         state.put(stride=max(1, self.source.plain_steps / steps))
         callbacks.set_params({**callbacks.params, "steps": steps})
 
@@ -96,7 +119,7 @@ class Fit:
             metric.reset_state()
         callbacks.on_epoch_begin(epoch)
         model.steps.refresh()
-        self._train(plan, rng, steps)
+        self._train(plans, rng, steps)
         parts = {name: metric.result() for name, metric in model.steps.loss_parts.items()}
         logs = results(model.get_metrics_result() | parts)
         if not math.isfinite(logs["loss"]):
@@ -114,46 +137,55 @@ class Fit:
         callbacks.on_epoch_end(epoch, logs)
         if self.monitors.stopped_early(epoch) and model.move_to_next_phase():
             model.stop_training = False
+            self.monitors.restart()
+        for keeper in self.keepers:
+            progress = Progress(model.history.epoch, model.history.history)
+            self.monitors.record(progress, epoch)
+            keeper.keep(progress, last=model.stop_training or epoch == epochs - 1)
         return logs
 
     def _diverged(self, epoch: int, logs: Logs) -> Logs:
         """Stops before any callback can save the broken weights over good ones."""
         if not self.model.stop_training:
-            raise FloatingPointError(
-                f"The loss became {logs['loss']} in epoch {epoch + 1}. Lower the learning rate, scale the inputs, "
-                "or set `clipnorm` on the optimizer. The table and earlier checkpoints are intact."
-            )
+            raise FloatingPointError(f"The loss became {logs['loss']} in epoch {epoch + 1}. {AFTER_NAN}")
         return logs
 
-    def _train(self, plan: EpochPlan, rng: np.random.Generator, steps: int) -> None:
+    def _train(self, plans: Sequence[EpochPlan], rng: np.random.Generator, steps: int) -> None:
         model, spared = self.model, self.source.plain_steps - steps
+        heard = any(map(backend.hears_batches, self.callbacks.callbacks))
+        work = ((*group, model.steps.load(group[1])) for plan in plans for group in self._executions(plan, rng))
         done = skipped = 0
-        for requests in self._executions(plan, rng):
-            self.callbacks.on_train_batch_begin(done)
-            logs = model.steps.run("train_step", requests)
+        for step, requests, batches in one_ahead(work) if self.source.loads_slowly else work:
+            if step == "score_step":
+                model.steps.run(step, requests, loaded=batches)
+                continue
+            if heard:
+                self.callbacks.on_train_batch_begin(done)
+            logs = model.steps.run(step, requests, loaded=batches)
             done += len(requests)
             # A schedule written in steps must still run its course.
             if (behind := spared * min(done, steps) // steps - skipped) > 0:
                 skipped += backend.skip_scheduled_steps(model.optimizer, behind)
-            self.callbacks.on_train_batch_end(done - 1, logs)
+            if heard:
+                self.callbacks.on_train_batch_end(done - 1, logs)
             if model.stop_training:
                 break
 
-    def _executions(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[Sequence[Request]]:
-        """Groups of training batches. Those that are only scored are dealt with on the way."""
+    def _executions(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[str, Sequence[Request]]]:
+        """Groups of batches, each with the name of the step that takes it."""
         size = self.model.steps_per_execution
         training: list[Request] = []
         scoring: list[Request] = []
         for trains, request in self.source.epoch(plan, rng):
             (training if trains else scoring).append(request)
             if len(training) == size:
-                yield training
+                yield plan.step, training
                 training = []
             # Scoring waits for the steps ahead of it, so that grouping does not change what it sees.
             while not training and len(scoring) >= size:
-                self.model.steps.run("score_step", scoring[:size])
+                yield "score_step", scoring[:size]
                 scoring = scoring[size:]
         if training:
-            yield training
+            yield plan.step, training
         for start in range(0, len(scoring), size):
-            self.model.steps.run("score_step", scoring[start : start + size])
+            yield "score_step", scoring[start : start + size]

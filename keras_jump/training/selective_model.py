@@ -30,6 +30,8 @@ class SelectiveModel(keras.Model):
     `train_step` and `score_step`. Those two take a `Batch` and assign variables directly, on every backend.
     """
 
+    default_batch_size = 32
+
     def __init__(
         self, classes: Classes, seed: int | None, average_momentum: float, loss_names: Sequence[str], **kwargs: Any
     ) -> None:
@@ -42,6 +44,7 @@ class SelectiveModel(keras.Model):
             self.seed = 0  # Other processes must make the same plans.
         self.ledger: Ledger | None = None
         self.refresh_rate = 0.0  # Set by `IdentifierTableRefresh` for one `fit`; 0 leaves it to the rule.
+        self.fitting = False
         self.table = IdentifierTable()
         self.run_state = NamedVariables("run")
         self.average = WeightAverage(average_momentum)
@@ -68,11 +71,17 @@ class SelectiveModel(keras.Model):
         """The variables of a run that has not begun."""
         return {name: np.zeros((), "float32") for name in ("epochs_done", "next_epoch", "stride", "refresh_rate")}
 
-    def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
+    def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> Sequence[EpochPlan]:
+        """The coming epoch's passes over the data; for most methods, one."""
         raise NotImplementedError
 
     def score_step(self, batch: Batch) -> Columns:
         """Judges a batch without training on it, and returns its new rows of the table."""
+        raise NotImplementedError
+
+    @property
+    def trusted(self) -> np.ndarray:
+        """For each id, whether training now trusts its label."""
         raise NotImplementedError
 
     def review_epoch(self, source: Source) -> loop.Logs:
@@ -128,7 +137,7 @@ class SelectiveModel(keras.Model):
             x,
             y,
             classes,
-            batch_size=batch_size,
+            batch_size=self.default_batch_size if batch_size is None and not steps_per_epoch else batch_size,
             steps_per_epoch=steps_per_epoch,
             shuffle=shuffle,
             validation_split=validation_split if validation_data is None else 0,
@@ -228,8 +237,8 @@ class SelectiveModel(keras.Model):
         """The sum of the regularisers and of what layers added in this step's forward pass."""
         return sum((ops.sum(ops.cast(loss, "float32")) for loss in self.losses), ops.zeros((), "float32"))
 
-    def update_weights(self, objective: backend.Objective) -> Nest:
-        """Takes one optimizer step, with the regularisation of all the steps that it stands for.
+    def update_weights(self, objective: backend.Objective, only: keras.Layer | None = None) -> Nest:
+        """Takes one optimizer step with the regularisation of all the steps that it stands for.
 
         Returns the objective's outputs, and what the layers added to its loss.
         """
@@ -243,7 +252,7 @@ class SelectiveModel(keras.Model):
             return loss, only_if, (outputs, added)
 
         statistics = self.average.before_step(self)
-        outputs_and_added = backend.minimize(self, regularised)
+        outputs_and_added = backend.minimize(self, regularised, (only or self).trainable_weights)
         backend.decay_weights(self, skipped)
         self.average.update(self, statistics)
         return outputs_and_added
@@ -276,6 +285,19 @@ class SelectiveModel(keras.Model):
         one_hot = len(y.shape) == 2 and y.shape[1] > 1
         loss = keras.losses.CategoricalCrossentropy() if one_hot else keras.losses.SparseCategoricalCrossentropy()
         return loss(y, y_pred, sample_weight) + self.layer_losses()
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self._refuse_to_save_nan()
+        super().save(*args, **kwargs)
+
+    def save_weights(self, *args: Any, **kwargs: Any) -> None:
+        self._refuse_to_save_nan()
+        super().save_weights(*args, **kwargs)
+
+    def _refuse_to_save_nan(self) -> None:
+        """Keras writes in place, so a callback's broken checkpoint would replace a good one."""
+        if self.fitting and not all(np.isfinite(backend.to_numpy(w.value)).all() for w in self.trainable_weights):
+            raise FloatingPointError(f"The weights became NaN or infinite. {loop.AFTER_NAN}")
 
     def stored_groups(self) -> tuple[NamedVariables, ...]:
         return self.table, self.run_state, self.average

@@ -10,7 +10,7 @@ from keras import ops
 
 from keras_jump import backend
 from keras_jump.backend import Nest
-from keras_jump.data.source import Request
+from keras_jump.data.source import Batch, Request
 from keras_jump.table import NO_ID, Columns
 
 if TYPE_CHECKING:
@@ -40,23 +40,33 @@ class Steps:
         if list(map(id, captured)) != list(map(id, self.fingerprint)):
             self.compiled, self.fingerprint = {}, captured
 
-    def run(self, name: str, requests: Sequence[Request], *, anonymous: bool = False) -> Nest:
+    def load(self, requests: Sequence[Request]) -> list[list[Batch]]:
+        """For each batch, the share of each replica in this process."""
+        for size in {request.size for request in requests} - set(self.positions):
+            self.positions[size] = backend.local_rows(self.model, size)
+        return [[request.load(positions) for positions in self.positions[request.size]] for request in requests]
+
+    def run(
+        self,
+        name: str,
+        requests: Sequence[Request],
+        *,
+        anonymous: bool = False,
+        loaded: list[list[Batch]] | None = None,
+    ) -> Nest:
         """Runs the model's step of that name on each batch, and returns the last one's outputs."""
         model = self.model
         if name not in self.compiled:
             variables = model.variables + model.metrics_variables
-            if name == "train_step":
+            if name.startswith("train"):
                 parts = [variable for metric in self.loss_parts.values() for variable in metric.variables]
                 variables += model.optimizer.variables + parts
             step = getattr(model, name)
             self.compiled[name] = backend.compile_step(model, step, variables, per_row_outputs=name in PER_ROW)
-        batches = []
-        for request in requests:
-            self.rows_run[name] += request.size
-            if request.size not in self.positions:
-                self.positions[request.size] = backend.local_rows(model, request.size)
-            shares = [request.load(positions) for positions in self.positions[request.size]]
-            batches.append([s._replace(ids=np.full_like(s.ids, NO_ID)) for s in shares] if anonymous else shares)
+        self.rows_run[name] += sum(request.size for request in requests)
+        batches = loaded or self.load(requests)
+        if anonymous:
+            batches = [[s._replace(ids=np.full_like(s.ids, NO_ID)) for s in shares] for shares in batches]
         return self.compiled[name](batches)
 
     def score(self, requests: Iterable[Request], step: str) -> Columns:

@@ -39,7 +39,7 @@ def save(model: "SelectiveModel", store: Any) -> None:
     store["seed_states"] = np.array([ops.convert_to_numpy(state) for state in _seed_states(model)], "int64")
     if ledger := model.ledger:
         store["ledger.labels"], store["ledger.checksums"] = ledger.labels, ledger.checksums
-        facts |= {"sample_names": ledger.names, "augmented": ledger.augmented}
+        facts |= {"sample_names": ledger.names, "augmented": ledger.augmented, "of_files": ledger.of_files}
     store["facts"] = np.frombuffer(json.dumps(facts).encode(), "uint8")
 
 
@@ -62,6 +62,5 @@ def load(model: "SelectiveModel", store: Any) -> None:
         state.assign(value.astype(state.dtype))
     model.ledger = None
     if "ledger.labels" in arrays:
-        model.ledger = Ledger(
-            arrays["ledger.labels"], arrays["ledger.checksums"], facts["sample_names"], facts["augmented"]
-        )
+        details = facts["sample_names"], facts["augmented"], facts.get("of_files", False)
+        model.ledger = Ledger(arrays["ledger.labels"], arrays["ledger.checksums"], *details)

@@ -1,0 +1,40 @@
+"""How `train` spreads over the machine's GPUs, or over the workers that `TF_CONFIG` lists."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keras_jump import backend
+
+
+@functools.cache
+def _devices() -> backend.Devices:
+    return backend.all_devices()
+
+
+def scope() -> contextlib.AbstractContextManager[Any]:
+    """A model that is made and compiled inside trains on every device."""
+    return _devices().scope()
+
+
+def has_workers() -> bool:
+    return _devices().workers > 1
+
+
+def is_chief() -> bool:
+    return _devices().worker == 0
+
+
+def description() -> str:
+    devices = _devices()
+    where = backend.device_name() if devices.replicas == 1 else f"{devices.replicas} devices"
+    return f"{where} of {devices.workers} workers" if has_workers() else where
+
+
+def share_out(work: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
+    """`work(arange(count))`, of which each worker computes only its part."""
+    devices = _devices()
+    return devices.gather(work(np.array_split(np.arange(count), devices.workers)[devices.worker]))

@@ -1,0 +1,48 @@
+"""Image files, as people have them, to arrays."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from keras_jump.data.files import FileRows
+
+SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
+Shape = tuple[int, int, int]  # Height, width, channels.
+
+
+def open_image(path: Path, least_side: int) -> Image.Image:
+    """The picture as a viewer shows it: upright, on white, in RGB or grey. A JPEG may come scaled down."""
+    with Image.open(path) as file:
+        file.draft(None, (least_side, least_side))
+        image = ImageOps.exif_transpose(file)
+    if image.mode.startswith(("I", "F")):  # Pillow would clip deep pixels at 255, and few use their whole range.
+        values = np.nan_to_num(np.asarray(image, "float32"))
+        return Image.fromarray(((values - values.min()) * 255 / max(np.ptp(values), 1e-9)).round().astype("uint8"))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "L" else image.convert("RGB")
+
+
+def fitted(image: Image.Image, shape: Shape, keep: float | None = None) -> np.ndarray:
+    """The whole image, stretched to `shape`; or, given `keep`, that share of its central square."""
+    size, image = (shape[1], shape[0]), image.convert("L" if shape[2] == 1 else "RGB")
+    if keep:
+        image = ImageOps.fit(image, size, Image.Resampling.BILINEAR, bleed=(1 - keep) / 2)
+    return np.asarray(image.resize(size, Image.Resampling.BILINEAR)).reshape(shape)
+
+
+def _decode(shape: Shape, keep: float | None, path: Path) -> np.ndarray:
+    try:
+        return fitted(open_image(path, round(max(shape[:2]) / (keep or 1))), shape, keep)
+    except OSError as error:
+        raise OSError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
+
+
+def image_rows(root: Path, names: Sequence[str], shape: Shape, keep: float | None = None) -> FileRows:
+    """The files, as rows of `uint8` that are decoded when a batch needs them."""
+    return FileRows(root, np.array(names, object), functools.partial(_decode, shape, keep), shape)

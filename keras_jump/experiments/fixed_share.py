@@ -1,0 +1,38 @@
+"""For timing: a teacher that does all of its work, and then trusts a share that is set beforehand."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_jump.selection.belief_rule import BeliefRule
+from keras_jump.selection.posterior import Beliefs
+from keras_jump.selection.rule import Rule
+from keras_jump.table import Columns
+from keras_jump.teacher import JumpTeacher
+
+
+class _FixedShareRule(BeliefRule):
+    share = 1.0
+
+    def judge(self, beliefs: Beliefs, columns: Columns, judged: np.ndarray) -> np.ndarray:
+        count = len(super().judge(beliefs, columns, judged))
+        return np.arange(count) < self.share * count
+
+    def mastered(self, columns: Columns) -> np.ndarray:
+        return np.zeros_like(super().mastered(columns))
+
+
+class FixedShare(JumpTeacher):
+    """The default preset, with `share` of the samples trusted after warm-up and none of them resting."""
+
+    def __init__(self, share: float, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        if not 0 < share <= 1 or self.settings.criterion != "belief":
+            raise ValueError(f"`trusted` is a share above 0 and at most 1, for `jump` alone. Received: {share}")
+        self.share = share
+
+    @property
+    def rule(self) -> Rule:
+        rule = _FixedShareRule(self.settings, self.num_classes, self.table, self.run_state)
+        rule.share = self.share
+        return rule

@@ -1,0 +1,110 @@
+"""Carries out one run, and measures it."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from keras_jump import backend, hardware
+from keras_jump.board import BoardWriter
+from keras_jump.callbacks import Resume, SelectionMonitor
+from keras_jump.experiments import methods
+from keras_jump.experiments.datasets import Task, make_task
+from keras_jump.experiments.runs import JUMP_PRESETS, STOCK, Run
+
+TEST_VALUES = 1 << 19  # Input values in a batch of test rows.
+SELECTION = {"selected": "trusted", "precision": "precision", "recall": "recall", "iou": "iou"}
+
+
+def predicted_classes(model: keras.Model, x: Any) -> np.ndarray:
+    size = int(np.clip(TEST_VALUES // math.prod(x.shape[1:]), 16, 1000))
+    outputs = (model.predict_on_batch(x[start : start + size]) for start in range(0, len(x), size))
+    return np.concatenate([keras.tree.flatten(output)[0].argmax(axis=1) for output in outputs])
+
+
+class Recorder(keras.callbacks.Callback):
+    """Adds an epoch's seconds, test accuracy and selection to its logs. The clock stops while it tests."""
+
+    def __init__(self, task: Task, board: Path, selective: bool) -> None:
+        super().__init__()
+        self.task, self.writer = task, BoardWriter(board)
+        self.monitor = SelectionMonitor(board, task.truth) if selective else None
+        self.first_step, self.passes = math.nan, 0.0
+        self.on_train_batch_end = self._note_first_step
+        self.clock = time.perf_counter()
+
+    def _note_first_step(self, batch: int, logs: Any = None) -> None:
+        self.first_step = np.fmin(self.first_step, time.perf_counter() - self.clock)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if self.monitor:
+            self.monitor.set_model(self.model)
+            self.monitor.on_train_begin()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        seconds = time.perf_counter() - self.clock
+        self.__dict__.pop("on_train_batch_end", None)  # Hearing of each batch would slow the later epochs.
+        hits = pd.Series(predicted_classes(self.model, self.task.x_test) == self.task.y_test)
+        self.writer.scalars(epoch, {"test/accuracy": hits.mean()})
+        if self.monitor:
+            self.monitor.on_epoch_end(epoch, logs)
+            logs |= {
+                name: self.monitor.history[-1].get(f"selection/{tag}", math.nan) for name, tag in SELECTION.items()
+            }
+            rows = self.model.steps.rows_run
+            before, self.passes = self.passes, (rows["train_step"] + rows["score_step"] / 3) / len(self.task.x)
+            logs["work"] = self.passes - before
+        logs |= {"seconds": seconds, "first_step_seconds": self.first_step, "test_accuracy": hits.mean()}
+        logs["class_recalls"] = hits.groupby(self.task.y_test).mean().to_numpy()
+        self.clock = time.perf_counter()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.writer.close()
+        if self.monitor:
+            self.monitor.on_train_end()
+
+
+def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
+    """Trains, or goes on from the checkpoint in `folder`. Writes `history.csv` there, and returns the measures."""
+    task = make_task(run.dataset, run.noise, run.seed, run.limit or None)
+    keras.utils.set_random_seed(run.seed)
+    selective = run.name not in STOCK
+    recorder = Recorder(task, board, selective)
+    with hardware.mixed_precision():
+        model, flagged = methods.train(run, task, [recorder, *([Resume(folder, min_seconds=60)] if selective else [])])
+    reporting = time.perf_counter() - recorder.clock if flagged is not None else 0
+    history = pd.DataFrame({key: pd.Series(values) for key, values in model.history.history.items()})
+    recalls = np.mean(history.pop("class_recalls").tail(_last_epochs(run)).tolist(), axis=0)
+    history.rename_axis("epoch").to_csv(folder / "history.csv")
+    accuracies, last = history["test_accuracy"], history.iloc[-1]
+    measures = {
+        "accuracy": accuracies.tail(_last_epochs(run)).mean(),
+        "last_ten_accuracy": accuracies.tail(10).mean(),
+        "best_accuracy": accuracies.max(),
+        "worst_recall": recalls.min(),
+        "precision": last.get("precision"),
+        "recall": last.get("recall"),
+        "seconds": history["seconds"].sum() + reporting,
+        "first_step_seconds": history["first_step_seconds"].iloc[0],
+        "peak_memory_mb": hardware.peak_memory() / 1e6,
+        "peak_device_memory_mb": backend.peak_device_memory() / 1e6,
+        "samples": len(task.x),
+        "work": history["work"].mean() if run.name in (*JUMP_PRESETS, "ce", "oracle") else None,
+        "wrong": None if task.truth is None else task.wrong.mean(),
+        "class_recalls": " ".join(f"{recall:.3f}" for recall in recalls),
+    }
+    if flagged is not None:
+        measures |= {"flagged": flagged.mean(), "noise_rate": getattr(model, "noise_rate", flagged.mean())}
+        if measures["wrong"]:
+            measures["f1"] = 2 * (flagged & task.wrong).sum() / (flagged.sum() + task.wrong.sum())
+    if task.second_test:
+        measures["second_test_accuracy"] = (predicted_classes(model, task.second_test[0]) == task.second_test[1]).mean()
+    return measures | {"device": backend.device_name(), "versions": hardware.versions()}
+
+
+def _last_epochs(run: Run) -> int:
+    return min(10, math.ceil(run.epochs / 10))

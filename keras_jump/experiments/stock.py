@@ -1,0 +1,51 @@
+"""Yardsticks that are trained by Keras's own `fit`. Each returns its model, and the labels that it flags."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from sklearn.model_selection import StratifiedKFold
+
+from keras_jump.experiments.datasets import Task
+from keras_jump.layers import HadamardHead
+
+Parts = Callable[[], tuple[keras.Model, keras.Optimizer]]  # A new backbone and optimizer.
+Trained = tuple[keras.Model, np.ndarray | None]
+
+
+def _fit(parts: Parts, task: Task, rows: Any, **fitting: Any) -> keras.Model:
+    backbone, optimizer = parts()
+    model = keras.Sequential([backbone, keras.layers.Dense(task.num_classes, "softmax", dtype="float32")])
+    model.compile(optimizer, "sparse_categorical_crossentropy")
+    model.fit(task.x[rows], task.labels[rows], **fitting)
+    return model
+
+
+def plain(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any]) -> Trained:
+    """Cross-entropy on every label."""
+    return _fit(parts, task, slice(None), callbacks=callbacks, **fitting), None
+
+
+def plain_two_heads(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any]) -> Trained:
+    """The paper's network and losses with no selection, which is what `jump-paper` adds its table to."""
+    (backbone, optimizer), head = parts(), HadamardHead(task.num_classes)
+    features = backbone.outputs[0]
+    classes = keras.layers.Dense(task.num_classes, "softmax", dtype="float32")(features)
+    model = keras.Model(backbone.inputs[0], [classes, (head(features) + 1) / 2])
+    model.compile(optimizer, ["sparse_categorical_crossentropy", "binary_crossentropy"])
+    bits = (ops.convert_to_numpy(head.encode(ops.eye(task.num_classes, dtype="float32"))) + 1) / 2
+    model.fit(task.x, [task.labels, bits[task.labels]], callbacks=callbacks, **fitting)
+    return model, None
+
+
+def cleanlab(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any]) -> Trained:
+    """cleanlab's `find_label_issues` on five-fold predictions, then training without the flagged rows."""
+    from cleanlab.filter import find_label_issues
+
+    probabilities = np.zeros((len(task.x), task.num_classes))
+    for rows, held in StratifiedKFold(5, shuffle=True).split(task.labels, task.labels):
+        probabilities[held] = _fit(parts, task, rows, **fitting).predict(task.x[held], batch_size=500, verbose=0)
+    flagged = find_label_issues(task.labels, probabilities, n_jobs=1)
+    return _fit(parts, task, ~flagged, callbacks=callbacks, **fitting), flagged

@@ -1,0 +1,96 @@
+"""The paper's studies. Each is a benchmark of one method's variants."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from keras_jump.experiments import plots
+from keras_jump.experiments.bench import OnResult, bench, histories, summarise
+
+QUICK = {"dataset": "fashion_mnist", "limit": 10_000, "backbone": "mlp", "epochs": 30, "head_width": 128}
+PAPER = {"dataset": "cifar10", "recipe": "cifar10"}
+TWO_RATES = ("sym:0.5", "sym:0.8")
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """Methods by the name that the table gives them, the columns to plot by epoch, and changes to each scale."""
+
+    variants: dict[str, str]
+    noises: tuple[str, ...] = ("sym:0.8",)
+    curves: tuple[str, ...] = ("test_accuracy", "precision")
+    quick: dict[str, Any] = dataclasses.field(default_factory=dict)
+    paper: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def _sweep(option: str, values: Iterable[Any], fixed: str = "") -> dict[str, str]:
+    return {f"{option}={value}": f"jump-paper{fixed}:{option}={value}" for value in values}
+
+
+STUDIES = {
+    "disagreement": Study(
+        {"self": "j-co-teaching:jump=false", "cross": "co-teaching", "jump": "j-co-teaching"},
+        TWO_RATES,
+        ("iou", "test_accuracy"),
+        paper={"backbone": "mlp"},
+    ),
+    "initial-table": Study(_sweep("initial_table", ("warmup", "random", "instant"), ":refresh_rate=0.1")),
+    "refresh-rate": Study(_sweep("refresh_rate", (0.05, 0.1, 0.25, 0.5, 1))),
+    "temperature": Study(_sweep("temperature", (1, 2, 4)), ("sym:0.5",), ("class_loss", "code_loss", "test_accuracy")),
+    "ablation": Study(
+        {
+            "full": "jump-paper",
+            "no blended views": "jump-paper:augment=weak",
+            "no jump": "jump-paper:jump_step=1",
+            "no selection": "jump-paper:warmup_epochs=1000000",
+            "neither views nor jump": "jump-paper:augment=weak:jump_step=1",
+        },
+        TWO_RATES,
+        quick={"backbone": "small-cnn", "epochs": 20, "augment": "blended"},
+    ),
+    "code-length": Study(_sweep("code_length", (8, 16, 32, 64, 128))),
+    "threshold": Study(_sweep("threshold", (0.001, 0.005, 0.01, 0.05, 0.1)), ("sym:0.5",)),
+    "jump-step": Study(_sweep("jump_step", (1, 2, 3, 6, 11, 31))),
+    "selection": Study(
+        {name: name for name in ("jump", "jump-paper", "co-teaching", "j-co-teaching", "dividemix", "j-dividemix")},
+        ("sym:0.5", "sym:0.9"),
+        ("selected", "precision", "test_accuracy"),
+    ),
+}
+
+
+def study(
+    name: str, out: str | Path, *, scale: str = "quick", on_result: OnResult | None = None, **settings: Any
+) -> pd.DataFrame:
+    """Runs a study, writes `NAME.csv` and `NAME.png` beside the benchmark's files in `out`, and returns the table.
+
+    Args:
+        scale: `"quick"` takes minutes on a CPU. `"paper"` is the CIFAR-10 recipe, for a GPU.
+        **settings: Arguments of `bench` to change, such as `dataset`, `noises`, `epochs` and `seeds`.
+    """
+    if name not in STUDIES or scale not in ("quick", "paper"):
+        raise ValueError(f"Choose a study from {', '.join(STUDIES)}, and the scale quick or paper.")
+    chosen, out = STUDIES[name], Path(out)
+    arguments = {"noises": chosen.noises} | (
+        QUICK | {"recipe": "none"} | chosen.quick if scale == "quick" else PAPER | chosen.paper
+    )
+    arguments |= {key: value for key, value in settings.items() if value is not None}
+    results = bench(methods=list(chosen.variants.values()), out=out, on_result=on_result, **arguments)
+    if results["error"].notna().any():
+        raise ChildProcessError(f"A run of the study failed: {results['error'].dropna().iloc[0]}")
+    results["method"] = results["method"].map({method: label for label, method in chosen.variants.items()})
+    epochs = histories(results, out)
+    if "networks_iou" in epochs:  # Two networks are compared with each other, and one with its last epoch.
+        epochs["iou"] = epochs["networks_iou"].fillna(epochs["iou"])
+    plots.curves(epochs, chosen.curves, out / f"{name}.png")
+
+    table = summarise(results).set_index(["noise", "method"])
+    table = table[["accuracy", "accuracy_deviation", "best_accuracy", "precision", "recall"]]
+    final = epochs.groupby(["noise", "method", "seed"]).tail(1).groupby(["noise", "method"])
+    more = [column for column in chosen.curves if column not in ("test_accuracy", *table)]
+    table = table.join(final[more].mean()).reset_index().rename(columns={"method": "variant"})
+    table.to_csv(out / f"{name}.csv", index=False)
+    return table

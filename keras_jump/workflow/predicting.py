@@ -1,0 +1,62 @@
+"""`predict`: a run's model on new files or rows."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+import pandas as pd
+
+from keras_jump.data.readers import one_ahead
+from keras_jump.report.spreadsheet import write_csv
+from keras_jump.saving import replacing
+from keras_jump.workflow import columns, pretrained, reading, screening
+from keras_jump.workflow.console import Console
+from keras_jump.workflow.model_inputs import ModelInputs, batches
+from keras_jump.workflow.run_folder import RunFolder
+
+HEADER = b"id,predicted_label,confidence"
+
+
+def predict(run: str | Path, data: str | Path, out: str | Path | None = None, *, verbose: bool = True) -> pd.DataFrame:
+    """Classifies new samples with the model that `train` wrote into `run`.
+
+    Args:
+        data: An image, a folder of images at any depth, a table of their paths, a table with the
+            columns that the model was trained on, or an `.npz`.
+        out: A CSV file to write the result to. Only earlier predictions are ever replaced.
+
+    Returns:
+        A data frame with `id`, `predicted_label` (a class name) and `confidence`.
+    """
+    record, console = RunFolder(run).record(), Console(verbose)
+    if out is not None and Path(out).exists():
+        with Path(out).open("rb") as existing:
+            if existing.readline(len(HEADER) + 2).strip() not in (HEADER, b""):
+                raise FileExistsError(f"{out} holds something other than predictions. Choose another file for --out.")
+    inputs = ModelInputs.from_json(record["inputs"])
+    samples = reading.read_unlabelled(data, [column.name for column in inputs.columns] or None)
+    samples = screening.readable(samples, console)[0]
+    if not len(samples):
+        raise ValueError(f"{data} holds no samples.")
+    for column in inputs.columns:
+        if len(odd := column.unreadable(samples.table[column.name])):
+            console.note(
+                f"Column {column.name}: {len(odd):,} cells are not numbers and count as missing: {columns.cited(odd)}."
+            )
+    raw, size = inputs.of(samples), 32 if samples.are_images else 2048
+    if pretrained.is_hub_preset(record["choices"]["Backbone"]):
+        pretrained.import_hub()
+    model = keras.saving.load_model(Path(run, "model.keras"))
+    numbers, confidences = np.zeros(len(samples), int), np.zeros(len(samples))
+    for part, batch in zip(
+        console.chunks("Predicting", len(samples), size), one_ahead(batches(raw, len(samples), size)), strict=True
+    ):
+        probabilities = model.predict_on_batch(batch)
+        numbers[part], confidences[part] = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    labels = np.array(record["result"]["class_names"], object)[numbers]
+    predictions = pd.DataFrame({"id": samples.ids, "predicted_label": labels, "confidence": confidences})
+    if out is not None:
+        Path(out).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(Path(out)) as partial:
+            write_csv(predictions, partial)
+    return predictions

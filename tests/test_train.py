@@ -1,0 +1,257 @@
+"""`kj.train` and `kj.predict`, from files to files."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import blobs, f1, picture_folder, run_python, table_file, tensorflow_only
+from PIL import Image
+
+import keras_jump as kj
+from keras_jump.workflow import fitting, pretrained
+
+pytestmark = tensorflow_only
+
+
+def train(data, out, **options):
+    return kj.train(data, out, **{"epochs": 10, "verbose": False, **options})
+
+
+def found(result, wrong_ids):
+    report = result.label_report()
+    return f1(report["is_label_issue"], report["id"].isin(wrong_ids))
+
+
+@pytest.fixture(scope="module")
+def table_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    table, truth = table_file(folder / "data.csv")
+    return folder, table, truth, train(folder / "data.csv", folder / "run")
+
+
+def test_a_table_gives_its_wrong_labels_and_a_model_with_its_preprocessing(table_run):
+    folder, table, truth, result = table_run
+    labelled = table["label"] != ""
+    assert result.class_names == ["007", "<b>x</b>", "=1+1"] and result.samples == labelled.sum() < len(table)
+    assert found(result, table.index[labelled & (table["label"] != truth)]) > 0.9
+    report = result.label_report()
+    assert list(report["given_label"]) == list(table["label"][report["id"]])
+    assert report["label_quality"].is_monotonic_increasing and "'=1+1" in (folder / "run/labels.csv").read_text()
+
+    new = table.drop(columns=["id", "label"]).rename(columns=str.upper).iloc[::-1, ::-1]
+    new.to_csv(folder / "new.tsv", sep="\t", index=False)
+    predictions = kj.predict(folder / "run", folder / "new.tsv", folder / "p.csv", verbose=False)
+    assert (predictions["predicted_label"] == truth[::-1]).mean() > 0.95
+    assert list(pd.read_csv(folder / "p.csv")) == ["id", "predicted_label", "confidence"]
+
+    program = f"""
+import keras, sys, numpy as np, tensorflow as tf
+model = keras.saving.load_model({str(folder / "run/model.keras")!r})
+row = {table.drop(columns=["id", "label"]).iloc[-1].to_dict()}
+print(model({{name: tf.constant([value]) for name, value in row.items()}}).numpy().max())
+assert "keras_jump" not in sys.modules"""
+    assert float(run_python("-c", program)) == pytest.approx(predictions["confidence"][0], abs=1e-4)
+
+
+def test_nothing_is_overwritten_unasked(table_run, tmp_path):
+    folder, _, _, result = table_run
+    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    assert train(folder / "data.csv", folder / "run") == result
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        train(folder / "data.csv", folder / "run", seed=1)
+    with pytest.raises(ValueError, match="would write over"):
+        train(folder / "data.csv", folder / "run", corrections=folder / "run/labels.csv", overwrite=True)
+    with pytest.raises(FileExistsError, match="other than predictions"):
+        kj.predict(folder / "run", folder / "data.csv", folder / "data.csv")
+    with pytest.raises(ValueError, match="no column 'size'"):
+        kj.predict(folder / "run", folder / "run/labels.csv")
+    with pytest.raises(FileNotFoundError, match="no finished run"):
+        kj.predict(tmp_path, folder / "data.csv")
+    assert before == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_corrected_and_confirmed_labels_are_trusted(table_run, tmp_path):
+    folder, table, _, _ = table_run
+    edited = pd.read_csv(folder / "run/labels.csv", dtype=str)
+    edited.loc[0, "given_label"] = edited["predicted_label"][0]
+    edited.loc[1, "is_label_issue"] = "FALSE"
+    edited.to_csv(tmp_path / "edited.csv", sep=";", index=False, encoding="utf-8-sig")
+    report = train(folder / "data.csv", tmp_path / "run", corrections=tmp_path / "edited.csv").label_report()
+    fixed, kept, untouched = (report.set_index("id").loc[int(row)] for row in edited["id"][:3])
+    assert fixed["given_label"] == edited["predicted_label"][0].removeprefix("'") != table["label"][fixed.name]
+    assert fixed["label_quality"] == kept["label_quality"] == 1 and untouched["is_label_issue"]
+
+
+def test_a_stopped_run_goes_on_to_the_same_end(table_run, tmp_path, monkeypatch, capsys):
+    folder = table_run[0]
+
+    def interrupt(self, epoch, logs=None):
+        if epoch == 5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("keras_jump.workflow.training.CHECKPOINT_SECONDS", 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(fitting.TrainingBar, "on_epoch_end", interrupt)
+        train(folder / "data.csv", tmp_path)
+    with pytest.raises(FileExistsError):
+        train(folder / "data.csv", tmp_path, epochs=11)
+    train(folder / "data.csv", tmp_path, verbose=True)
+    assert "after epoch 5" in capsys.readouterr().out and not (tmp_path / "checkpoint").exists()
+    assert (tmp_path / "labels.csv").read_bytes() == (folder / "run/labels.csv").read_bytes()
+
+
+def test_text(tmp_path):
+    rng, truth = np.random.default_rng(0), np.arange(600) % 3
+    topics = [["Goal", "match", "striker"], ["bank", "LOAN", "shares"], ["Ärger", "école", "щи"]]
+    texts = [" ".join([*rng.choice(topics[c], 2), *rng.choice(["the", "a", "of", "it,"], 5)]) + "!" for c in truth]
+    labels = kj.noise.symmetric(truth, 0.3, seed=0)
+    pd.DataFrame({"post": texts, "class": labels}).to_csv(tmp_path / "t.csv", index=False)
+    assert found(train(tmp_path / "t.csv", tmp_path / "run", epochs=None), np.flatnonzero(labels != truth)) > 0.95
+    (tmp_path / "new.csv").write_text("post\nЩИ\nunheard words and a loan\nwhat a goal\n", "utf-8")
+    assert list(kj.predict(tmp_path / "run", tmp_path / "new.csv")["predicted_label"]) == ["2", "1", "0"]
+
+
+def test_an_npz_of_vectors_with_class_names(tmp_path):
+    data, test = blobs(), blobs(seed=1)
+    data.x[0, 0] = np.nan
+    np.savez(
+        tmp_path / "d.npz", x_train=data.x, y_train=data.y, x_test=test.x, y_test=test.truth, class_names=list("zyx")
+    )
+    result = train(tmp_path / "d.npz", tmp_path / "run")
+    assert found(result, np.flatnonzero(data.wrong)) > 0.9 and result.test_accuracy > 0.97
+    predicted = kj.predict(tmp_path / "run", tmp_path / "d.npz")["predicted_label"]
+    assert (predicted == np.array(list("zyx"))[test.truth]).mean() == pytest.approx(result.test_accuracy)
+
+
+def test_float_images_in_an_npz_predict_files_too(tmp_path):
+    truth = picture_folder(tmp_path / "data", noise=0, mode="L")
+    names = sorted(truth)
+    x = np.stack([np.asarray(Image.open(tmp_path / "data" / name)) for name in names]) / 127.5 - 1
+    np.savez(tmp_path / "d.npz", X=x, y=[truth[name] for name in names])
+    train(tmp_path / "d.npz", tmp_path / "run", epochs=4)
+    predictions = kj.predict(tmp_path / "run", tmp_path / "data")
+    assert (predictions["predicted_label"] == predictions["id"].map(truth)).mean() > 0.95
+
+
+@pytest.fixture
+def no_downloads(monkeypatch):
+    def refuse(*args, **kwargs):
+        raise Exception("URL fetch failure")
+
+    monkeypatch.setattr("keras.src.utils.file_utils.get_file", refuse)
+    monkeypatch.setattr(pretrained, "default_name", lambda: pretrained.EFFICIENT_NET)
+
+
+def test_images_stream_from_disk_and_show_in_tensorboard(tmp_path, monkeypatch, no_downloads, capsys):
+    truth = picture_folder(tmp_path / "data")
+    (tmp_path / "data/2/0.png").write_bytes(b"")
+    monkeypatch.setattr(fitting, "DECODED_BYTES", 0)
+    with pytest.raises(OSError, match=r"resnet50 cannot be had.*--backbone small-cnn"):
+        train(tmp_path / "data", tmp_path / "run", backbone="resnet50")
+    result = train(tmp_path / "data", tmp_path / "run", verbose=True)
+    printed = capsys.readouterr().out
+    assert "2/0.png (empty)" in printed and "small-cnn, from scratch" in printed and " left" in printed
+    assert result.class_names == ["1", "2", "10"]
+    assert found(result, [name for name, label in truth.items() if name.split("/")[0] != label]) > 0.85
+    predictions = kj.predict(tmp_path / "run", tmp_path / "data", verbose=False)
+    assert (predictions["predicted_label"] == predictions["id"].map(truth)).mean() > 0.95
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "tensorboard.main", "--logdir", tmp_path / "run/tensorboard", "--load_fast=false"]
+    with subprocess.Popen([*command, "--host=127.0.0.1", f"--port={port}"], stderr=subprocess.DEVNULL) as server:
+        try:
+            images, curves = (served(port, f"{plugin}/tags")["."] for plugin in ("images", "scalars"))
+        finally:
+            server.kill()
+    worst = result.label_report().iloc[0]
+    assert min(images) == f"most_suspect/01 given {worst.given_label}, suggested {worst.predicted_label} ({worst.id})"
+    assert len(images) == 32 and "selection/trusted" in curves
+
+
+def served(port, path):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for _ in range(240):
+        time.sleep(0.25)
+        try:
+            if (answer := json.load(direct.open(f"http://127.0.0.1:{port}/data/plugin/{path}"))).get("."):
+                return answer
+        except OSError:
+            pass
+    raise AssertionError("TensorBoard showed nothing")
+
+
+@pytest.fixture
+def small_pretrained(monkeypatch):
+    """Stands in for downloaded weights, and counts the images that go through them while frozen."""
+    seen, predict = [], keras.Model.predict_on_batch
+
+    def load(name, side):
+        start = keras.initializers.GlorotUniform(0)
+        stack = [
+            keras.layers.Rescaling(1 / 255),
+            keras.layers.Conv2D(16, 3, kernel_initializer=start),
+            keras.layers.ReLU(),
+        ]
+        return keras.Sequential([keras.Input((side, side, 3)), *stack, keras.layers.GlobalAveragePooling2D()])
+
+    monkeypatch.setattr(pretrained, "load", load)
+    monkeypatch.setattr(keras.Model, "predict_on_batch", lambda self, x: seen.append(len(x)) or predict(self, x))
+    return seen
+
+
+def test_frozen_features_are_computed_once_and_fine_tuning_moves_the_backbone(tmp_path, small_pretrained):
+    truth = picture_folder(tmp_path / "data")
+    wrong = [name for name, label in truth.items() if name.split("/")[0] != label]
+    assert found(train(tmp_path / "data", tmp_path / "frozen", image_size=16, epochs=30), wrong) > 0.9
+    assert sum(small_pretrained) == len(truth)
+    assert found(train(tmp_path / "data", tmp_path / "tuned", image_size=16, fine_tune=True, epochs=3), wrong) > 0.9
+    assert sum(small_pretrained) == len(truth)
+    frozen, tuned = (keras.saving.load_model(tmp_path / name / "model.keras") for name in ("frozen", "tuned"))
+    kernels = [next(w.numpy() for w in model.weights if len(w.shape) == 4) for model in (frozen, tuned)]
+    np.testing.assert_array_equal(kernels[0], pretrained.load("", 16).get_weights()[0])
+    assert 0 < np.abs(kernels[0] - kernels[1]).max() < 0.01
+    large = np.asarray(Image.open(tmp_path / "data" / wrong[0]).resize((50, 40)))[None]
+    assert ["1", "2", "10"][tuned.predict_on_batch(large).argmax()] == truth[wrong[0]]
+
+
+@pytest.mark.parametrize(("name", "family"), [("resnet50", "resnet"), ("MobileNetV2", "mobilenet_v2")])
+def test_applications_get_their_own_preprocessing(name, family):
+    def identity(shape, weights):
+        return keras.layers.Identity()
+
+    identity.args = kj.backbones.builder(name).args
+    pixels, images = keras.Input((4, 4, 3)), np.random.default_rng(0).uniform(0, 255, (2, 4, 4, 3)).astype("float32")
+    ours = keras.Model(pixels, pretrained._from_applications(identity, pixels))(images)
+    np.testing.assert_allclose(ours, getattr(keras.applications, family).preprocess_input(images.copy()), atol=1e-3)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("preset", [None, "hf://timm/resnet18.a1_in1k"])
+def test_keras_hub_presets(tmp_path, preset):
+    pytest.importorskip("keras_hub")
+    truth = picture_folder(tmp_path / "data", size=150, noise=0.2)
+    train(tmp_path / "data", tmp_path / "run", backbone=preset, image_size=56, epochs=30)
+    assert (preset or pretrained.DINO) in (tmp_path / "run/run.json").read_text()
+    run_python("-m", "keras_jump_cli", "predict", tmp_path / "run", tmp_path / "data", "--out", tmp_path / "p.csv")
+    predictions = pd.read_csv(tmp_path / "p.csv", dtype=str)
+    assert (predictions["predicted_label"] == predictions["id"].map(truth)).mean() > 0.9
+
+
+def test_a_run_folder_of_format_1_still_predicts(tmp_path):
+    table, truth = table_file(tmp_path / "data.csv")
+    predictions = kj.predict(Path(__file__).with_name("saved") / "run-v1", tmp_path / "data.csv")
+    assert len(predictions) == len(table) and (predictions["predicted_label"] == truth).mean() > 0.95
+
+
+def test_a_tfds_set_by_name(tfds_fashion, tmp_path):
+    result = train("fashion_mnist", tmp_path, epochs=5)
+    assert result.samples == 400 and "Ankle boot" in result.class_names and result.test_accuracy > 0.6
