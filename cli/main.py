@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .research import COUNT, FOLDER, bench, speed, study
+from .research import COUNT, FOLDER, bench, check_gpu, speed, study
 from .startup import load_backend
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -99,6 +99,7 @@ def predict(run: Path, data: Path, out: Path) -> None:
 commands.add_command(bench)
 commands.add_command(study)
 commands.add_command(speed)
+commands.add_command(check_gpu)
 
 
 def main() -> None:
@@ -113,4 +114,5 @@ def main() -> None:
     except (ValueError, OSError, FloatingPointError) as error:
         sys.exit(f"Error: {' '.join(str(error).split())}")
     except click.Abort:
+        click.echo("Stopped. `train`, `bench` and `study` go on from here when run again.", err=True)
         sys.exit(130)

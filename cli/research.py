@@ -1,6 +1,7 @@
 """The commands for researchers."""
 
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--limit", type=COUNT, help="Train on only this many rows."),
         click.option("--seeds", type=COUNT, default=1, help="How many seeds to run."),
+        click.option("--precision", type=click.Choice(["float32", "bfloat16"]), help="Default: the faster here."),
         click.option("--head-width", type=COUNT, help="The Hadamard head's width, if not the preset's."),
         click.option(
             "--augment", type=click.Choice(["none", "weak", "blended"]), help="Default: none, or the recipe's."
@@ -55,7 +57,7 @@ def _show(table: Any) -> None:
             spreads = table.pop(name).map(lambda value: "" if math.isnan(value) else f" ± {100 * value:.2f}")
             table[name.removesuffix("_deviation")] += spreads
         else:
-            share = table[name].max() <= 1 and not name.endswith(("seconds", "loss", "work"))
+            share = table[name].max() <= 1 and not re.search("second|loss|work|_mb", name)
             form = "{:.2%}" if share else "{:.2f}" if table[name].max() < 10 else "{:.1f}"
             table[name] = ["-" if math.isnan(value) else form.format(value) for value in table[name]]
     click.echo(table.to_string(index=False))
@@ -100,9 +102,26 @@ def study(**arguments: Any) -> None:
 @click.option("--method", "methods", callback=_listed, help="As for bench. jump:trusted=SHARE fixes the share trusted.")
 @run_options
 @click.option("--out", type=FOLDER, help="Keep the runs' files here.")
-def speed(methods: list[str] | None, **arguments: Any) -> None:
+@click.option(
+    "--interfaces", is_flag=True, help="Instead, time each way in and out, at --limit rows and ten times that."
+)
+def speed(methods: list[str] | None, interfaces: bool, **arguments: Any) -> None:
     """Time methods side by side, each in a process of its own."""
     load_backend()
+    from keras_jump.experiments.scaling import scaling
     from keras_jump.experiments.speed import METHODS, speed
 
-    _show(speed(methods=methods or METHODS, on_result=_announce, **arguments))
+    if interfaces:
+        _show(scaling(arguments["limit"] or 10_000))
+    else:
+        _show(speed(methods=methods or METHODS, on_result=_announce, **arguments))
+
+
+@click.command()
+def check_gpu() -> None:
+    """Check that training runs on the GPU, and agrees with the CPU."""
+    load_backend()
+    from keras_jump.experiments.device_check import check_device
+
+    for name, finding in check_device().items():
+        click.echo(f"{name + ':':<8}{finding}")

@@ -1,6 +1,7 @@
 """Loads the backend fast and quietly."""
 
 import importlib
+import logging
 import os
 import sys
 import tempfile
@@ -21,6 +22,7 @@ def load_backend() -> None:
         os.dup2(chatter.fileno(), 2)
         try:
             importlib.import_module("keras_jump")
+            logging.getLogger("tensorflow").setLevel(logging.ERROR)
             if not os.environ.get("TF_CONFIG"):  # A worker must join its cluster before any operation.
                 importlib.import_module("keras").ops.zeros(1)  # The first one looks for GPUs.
         finally:

@@ -1,6 +1,7 @@
 """The only module that tells the backends apart or touches anything private in Keras."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -43,7 +44,7 @@ def minimize(model: keras.Model, objective: Objective, weights: list[keras.Varia
         if only_if is None or only_if:
             optimizer.apply(list(gradients), weights)
         return tree.map_structure(torch.detach, outputs)
-    with tf.GradientTape() as tape:
+    with tf.GradientTape() as tape, _fused_normalization(model):
         loss, only_if, outputs = objective()
         scaled = optimizer.scale_loss(loss)
     gradients = tape.gradient(scaled, weights)
@@ -52,6 +53,39 @@ def minimize(model: keras.Model, objective: Objective, weights: list[keras.Varia
         optimizer.apply(gradients, weights)
     else:
         tf.cond(only_if, lambda: optimizer.apply(gradients, weights), lambda: None)
+    return outputs
+
+
+@contextlib.contextmanager
+def _fused_normalization(model: keras.Model) -> Iterator[None]:
+    """Inside, BatchNorm over images trains with TensorFlow's one kernel, not the dozen that Keras composes.
+
+    That is faster, holds fewer copies of the activations, and lets them stay in bfloat16. XLA fuses them by itself.
+    """
+    layers = [
+        layer
+        for layer in all_layers(model)
+        if type(layer) is keras.layers.BatchNormalization
+        and all((layer.trainable, layer.center, layer.scale, layer.axis in (-1, 3), layer.epsilon >= 1e-5))
+        and not (model.jit_compile or layer.synchronized or getattr(layer, "renorm", False))
+    ]
+    for layer in layers:
+        vars(layer)["call"] = functools.partial(_normalize, layer)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del vars(layer)["call"]
+
+
+def _normalize(layer: keras.Layer, inputs: Tensor, training: bool | None = None, mask: Tensor = None) -> Tensor:
+    if not training or mask is not None or len(inputs.shape) != 4 or layer.compute_dtype == "float64":
+        return type(layer).call(layer, inputs, training, mask)
+    inputs, weights = tf.cast(inputs, layer.compute_dtype), (layer.gamma.value, layer.beta.value)
+    outputs, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(inputs, *weights, epsilon=layer.epsilon)
+    count = tf.cast(tf.size(inputs, tf.int64) // inputs.shape[-1], "float32")
+    for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, unbiased * (count - 1) / count)):
+        moving.assign(moving * layer.momentum + value * (1 - layer.momentum))
     return outputs
 
 
@@ -183,6 +217,12 @@ def gpu_capability() -> float:
 
 def device_name() -> str:
     return (_gpu() or ("CPU", 0))[0]
+
+
+def device_of(variable: keras.Variable) -> str:
+    """`"cpu"` or `"gpu"`."""
+    value = variable.value
+    return "cpu" if "cpu" in str(value.devices() if NAME == "jax" else value.device).lower() else "gpu"
 
 
 def peak_device_memory() -> float:
@@ -417,4 +457,5 @@ def load_image(path: Tensor, **options: Any) -> Tensor:
     """Decodes a file in `tf.data` exactly as `keras.utils.image_dataset_from_directory` does."""
     from keras.src.utils.image_dataset_utils import _load_image_tf
 
-    return _load_image_tf(path, **options)
+    with tf.device("CPU:0"):
+        return _load_image_tf(path, **options)

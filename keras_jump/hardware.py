@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,11 +15,21 @@ from keras_jump import backend
 STEPS_PER_EXECUTION = 16
 
 
+def best_precision(backbone: str) -> str:
+    """bfloat16 where the device has it. Its range is float32's, so it needs no loss scaling."""
+    if backend.gpu_capability():
+        return "bfloat16" if backend.gpu_capability() >= 8 else "float32"
+    cpu = Path("/proc/cpuinfo")
+    has_kernels = backend.NAME == "tensorflow" and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+    pays = backbone.lower().replace("_", "-").startswith(("preact-resnet", "resnet"))  # Wide, dense convolutions.
+    return "bfloat16" if has_kernels and pays and cpu.exists() and "_bf16" in cpu.read_text() else "float32"
+
+
 @contextlib.contextmanager
-def mixed_precision() -> Iterator[None]:
-    """Layers made inside use bfloat16 if the GPU has it. Its range is float32's, so it needs no loss scaling."""
+def computing_in(precision: str) -> Iterator[None]:
+    """For the layers made inside. Their weights stay in float32."""
     before = keras.config.dtype_policy()
-    keras.config.set_dtype_policy("mixed_bfloat16" if backend.gpu_capability() >= 8 else before)
+    keras.config.set_dtype_policy("mixed_bfloat16" if precision == "bfloat16" else "float32")
     try:
         yield
     finally:
@@ -30,11 +41,11 @@ def compile_options() -> dict[str, Any]:
     return {"steps_per_execution": STEPS_PER_EXECUTION} if backend.gpu_capability() else {}
 
 
-def peak_memory() -> float:
-    """The most bytes that this process has held. Only Linux tells them apart from its parent's."""
+def memory(*, peak: bool = False) -> float:
+    """The bytes that this process holds, or the most that it has held. Only Linux tells that from its parent's."""
     if sys.platform != "linux":
         return float("nan")
-    return 1024.0 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return 1024.0 * int(Path("/proc/self/status").read_text().partition("VmHWM:" if peak else "VmRSS:")[2].split()[0])
 
 
 def versions() -> str:

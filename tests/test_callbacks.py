@@ -76,3 +76,14 @@ def test_the_best_checkpoint_is_from_selection_unless_the_user_set_a_bar(tmp_pat
     fit(make_teacher(warmup_epochs=3), DATA.x, DATA.y, epochs=6, validation_split=0.3, callbacks=[free, barred])
     assert keras.saving.load_model(tmp_path / "free.keras").trusted.mean() < 0.9
     assert not (tmp_path / "barred.keras").exists()
+
+
+def test_noisy_validation_labels_do_not_stop_a_run_that_is_improving():
+    data, stopping = blobs(noise=0.5), callbacks.EarlyStopping(patience=2)
+    teacher = make_teacher(warmup_epochs=2, optimizer=keras.optimizers.Adam(0.003))
+    history = fit(teacher, data.x, data.y, epochs=10, validation_split=0.3, callbacks=[stopping]).history
+    assert len(history["loss"]) == 10 and np.argmin(history["val_loss"]) < 6 and stopping.monitor == "val_loss"
+    chances = teacher.predict(data.x[420:], verbose=0)[range(180), data.y[420:]]
+    assert history["val_bounded_loss"][-1] == pytest.approx(1 - chances.mean(), abs=1e-5)
+    clean = fit(teacher, data.x, data.y, epochs=2, validation_data=(data.x, data.truth), callbacks=[stopping]).history
+    assert "val_bounded_loss" not in clean

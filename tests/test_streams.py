@@ -1,5 +1,7 @@
 """`tf.data` and `PyDataset`: a verdict never lands on the wrong sample."""
 
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
@@ -135,3 +137,22 @@ def test_image_folders_are_reported_by_file(tf, tmp_path):
     reports = [teacher.label_report(), teacher.label_report(validation)]
     assert {path for r in reports for path in r["id"][r["is_label_issue"]]} == set(paths[data.wrong])
     assert teacher.predict(validation, verbose=0).shape == (30, 3)
+
+    # With nothing added to the data set, the same run goes on, and decodes only the files that it uses.
+    decoded, files = [], training.listing.files
+    counting = dataclasses.replace(files, decode=lambda path: decoded.append(path) or files.decode(path))
+    training.listing = dataclasses.replace(training.listing, files=counting)
+    seen = spy_on_steps(teacher)
+    fit(teacher, training, epochs=2)
+    assert teacher.run_state.get("epochs_done") == 27 and teacher.label_report()["id"].isin(paths).all()
+    assert 0 < sum(map(len, seen["train_step"])) < 200 and len(decoded) <= 64 + 16 * sum(map(len, seen.values()))
+    np.testing.assert_array_equal(
+        files[:1][0],
+        next(
+            iter(
+                keras.utils.image_dataset_from_directory(tmp_path, image_size=4, shuffle=False, batch_size=None).skip(
+                    sorted(paths).index(files.names[0])
+                )
+            )
+        )[0],
+    )

@@ -76,6 +76,11 @@ def test_a_bad_table_gets_a_message_that_names_it(tmp_path, text, message):
     assert "t.csv" in str(error.value)
 
 
+def test_a_stray_quote_in_a_tsv_swallows_no_rows(tmp_path):
+    (tmp_path / "t.tsv").write_text('text\tlabel\n"Fine, they said\ta\nnot so\tb\na 12" disc\ta\n')
+    assert list(read_table(tmp_path / "t.tsv", ["label"])["label"]) == ["a", "b", "a"]
+
+
 def test_what_each_column_is_taken_for():
     rng, notes = np.random.default_rng(0), []
     table = pd.DataFrame(
@@ -87,7 +92,7 @@ def test_what_each_column_is_taken_for():
             "fixed": "x",
             "income": rng.choice(10**6, 60, replace=False),
             "store_id": rng.integers(3, size=60),
-            "weight": ["oops", *rng.random(59)],
+            "weight": ["oops"] * 15 + list(rng.random(45)),
             "city": rng.choice(["New York", "new york ", "Rio de Janeiro"], 60),
             "remark": [f"it broke after {n} days" for n in range(60)],
         }

@@ -69,6 +69,9 @@ def test_nothing_is_overwritten_unasked(table_run, tmp_path):
         train(folder / "data.csv", folder / "run", seed=1)
     with pytest.raises(ValueError, match="would write over"):
         train(folder / "data.csv", folder / "run", corrections=folder / "run/labels.csv", overwrite=True)
+    (tmp_path / "labels.csv").write_text("file,label\n")
+    with pytest.raises(ValueError, match="not from a run"):
+        train(tmp_path, tmp_path, overwrite=True)
     with pytest.raises(FileExistsError, match="other than predictions"):
         kj.predict(folder / "run", folder / "data.csv", folder / "data.csv")
     with pytest.raises(ValueError, match="no column 'size'"):

@@ -25,6 +25,7 @@ class Classifier(keras.Layer):
     def build_on(self, inputs: Nest) -> None:
         features = self.backbone(inputs)
         self.pool = surgery.pooling_for(features)
+        self.pool.name = f"{self.name}_pool"
         self.head.build(self.pool(features).shape)
         self.built = True
 

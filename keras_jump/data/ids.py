@@ -1,5 +1,7 @@
 """Stable sample ids for `tf.data`."""
 
+import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +9,21 @@ import keras
 import numpy as np
 
 from keras_jump import backend
+from keras_jump.data.files import FileRows
 
 Dataset = Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    """The files behind a data set that nothing was added to. From these, `fit` decodes only what it needs."""
+
+    files: FileRows
+    labels: np.ndarray
+    folders: list[str] | None
+    batch_size: int
+    shuffle: bool
+    one_hot: bool
 
 
 def with_ids(dataset: Dataset) -> Dataset:
@@ -97,4 +112,10 @@ def _load(root: Path, listed: Dataset, label_of: dict[str, int] | None, options:
         dataset = dataset.map(lambda x, y: (x, {**y, "class_names": folders}))
     dataset = dataset.prefetch(tf.data.AUTOTUNE)
     dataset.class_names, dataset.file_paths = listed.class_names, paths
+    if batch_size is not None:
+        decode_one = tf.function(functools.partial(backend.load_image, **decoding), [tf.TensorSpec((), tf.string)])
+        shape = tuple(dataset.element_spec[0].shape[1:])
+        files = FileRows(root, np.array(names, object), lambda path: decode_one(str(path)).numpy(), shape)
+        order = batch_size, options.get("shuffle", True), options.get("label_mode") == "categorical"
+        dataset.listing = Listing(files, np.array(labels), None if label_of else listed.class_names, *order)
     return dataset

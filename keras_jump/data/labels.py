@@ -45,6 +45,15 @@ class Classes:
                 )
             self.names = [*found, *(f"(unused class {c})" for c in range(len(found), self.count))]
 
+    def take_folders(self, names: list[str]) -> None:
+        """Takes the names of class folders as the class names."""
+        if len(names) != self.count or self.names not in (None, names):
+            raise ValueError(
+                f"The folders are the classes {names}, but the model's are {self.display_names}. "
+                "Give the model and `image_dataset_from_directory` the same `class_names`."
+            )
+        self.names = list(names)
+
     def flatten(self, y: Any) -> tuple[np.ndarray, bool]:
         """One number or string a sample, and whether `y` was one-hot."""
         # As objects, a missing value among strings stays missing and does not become "nan".

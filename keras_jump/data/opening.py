@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_jump import backend
 from keras_jump.data import arrays, inputs, readers
+from keras_jump.data.ids import Listing
 from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.source import Source
@@ -37,6 +38,11 @@ def open_training_data(
         readers.check_stream(x, y, sample_weight, steps_per_epoch, "steps_per_epoch")
         if validation_split:
             raise ValueError("`validation_split` needs arrays. With a data set, pass `validation_data`.")
+    if isinstance(listing := getattr(x, "listing", None), Listing):
+        if listing.folders:
+            classes.take_folders(listing.folders)
+        x, y, batch_size, shuffle = listing.files, listing.labels, listing.batch_size, listing.shuffle
+    if readers.is_stream(x):
         source = StreamSource(x, classes, class_weight, steps_per_epoch, shuffle)
     else:
         if class_weight and sample_weight is not None:
@@ -46,6 +52,7 @@ def open_training_data(
             rows, split_off = arrays.split_off_validation(rows, validation_split)
         if class_weight:
             rows = dataclasses.replace(rows, weights=inputs.check_weights(classes.weights(class_weight))[rows.labels])
+        one_hot = listing.one_hot if isinstance(listing, Listing) else one_hot
         source = arrays.ArraySource(rows, one_hot, batch_size, steps_per_epoch, shuffle)
     _check_classes_present(source.ledger.labels, classes)
     size = len(source.ledger.labels)

@@ -90,13 +90,7 @@ class StreamSource(Source):
 
     def _name_classes(self, labels: np.ndarray, folders: np.ndarray | None) -> None:
         if folders is not None:
-            names = [name.decode() for name in folders.ravel()]
-            if len(names) != self.classes.count or self.classes.names not in (None, names):
-                raise ValueError(
-                    f"The folders are the classes {names}, but the model's are {self.classes.display_names}. "
-                    "Give the model and `image_dataset_from_directory` the same `class_names`."
-                )
-            self.classes.names = list(names)
+            self.classes.take_folders([name.decode() for name in folders.ravel()])
         self.classes.learn_names(labels)
 
     def _ids(self, batch: RawBatch) -> np.ndarray:

@@ -64,8 +64,10 @@ def _recorded(path: Path) -> list[dict[Any, Any]]:
     if not path.exists():
         return []
     table = pd.read_csv(path, dtype={"noise": str})
-    # The first release had neither column.
-    return [{"recipe": NONE, "augment": NONE} | dict(row.dropna()) for _, row in table.iterrows()]
+    # The first release had none of these columns.
+    return [
+        {"recipe": NONE, "augment": NONE, "precision": "float32"} | dict(row.dropna()) for _, row in table.iterrows()
+    ]
 
 
 def _result(run: Run, out: Path) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
     keras.utils.set_random_seed(run.seed)
     selective = run.name not in STOCK
     recorder = Recorder(task, board, selective)
-    with hardware.mixed_precision():
+    with hardware.computing_in(run.precision):
         model, flagged = methods.train(run, task, [recorder, *([Resume(folder, min_seconds=60)] if selective else [])])
     reporting = time.perf_counter() - recorder.clock if flagged is not None else 0
     history = pd.DataFrame({key: pd.Series(values) for key, values in model.history.history.items()})
@@ -90,7 +90,7 @@ def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
         "recall": last.get("recall"),
         "seconds": history["seconds"].sum() + reporting,
         "first_step_seconds": history["first_step_seconds"].iloc[0],
-        "peak_memory_mb": hardware.peak_memory() / 1e6,
+        "peak_memory_mb": hardware.memory(peak=True) / 1e6,
         "peak_device_memory_mb": backend.peak_device_memory() / 1e6,
         "samples": len(task.x),
         "work": history["work"].mean() if run.name in (*JUMP_PRESETS, "ce", "oracle") else None,

@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from keras_jump import hardware
 from keras_jump.experiments.datasets import short_name
 from keras_jump.experiments.recipes import PUBLISHED, RECIPES, Recipe
 
@@ -43,6 +44,7 @@ class Run:
     optimizer: str
     augment: str
     head_width: int
+    precision: str
 
     @classmethod
     def resolve(cls, method: str, noise: str, seed: int, dataset: str, **given: Any) -> "Run":
@@ -68,6 +70,7 @@ class Run:
             usual |= {"batch_size": paper.batch_size} | paper.baselines.get(family(name), {})
         fields = {field.name for field in dataclasses.fields(cls)}
         chosen = {key: value for key, value in (usual | given | options).items() if key in fields}
+        chosen.setdefault("precision", hardware.best_precision(chosen["backbone"]))
         return cls(method, noise, seed, dataset, **chosen)
 
     @property
@@ -98,7 +101,8 @@ class Run:
         """The published accuracy, from 0 to 1, if this run is at the paper's setting."""
         name = short_name(self.dataset)
         percent = PUBLISHED.get((name, self.noise, self.method))
-        if percent and self == Run.resolve(self.method, self.noise, self.seed, self.dataset, recipe=name):
+        settings = {"recipe": name, "precision": self.precision}
+        if percent and self == Run.resolve(self.method, self.noise, self.seed, self.dataset, **settings):
             return percent / 100
         return None
 

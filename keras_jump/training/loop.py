@@ -43,7 +43,8 @@ def results(metrics: dict[str, Any]) -> Logs:
 def evaluate(model: "SelectiveModel", data: HeldOut, callbacks: keras.callbacks.CallbackList) -> Logs:
     model.stop_evaluating = False
     callbacks.on_test_begin()
-    model.reset_metrics()
+    for metric in [*model.metrics, *model.steps.errors.values()]:
+        metric.reset_state()
     for step, request in enumerate(data):
         if step == 0:
             model.prepare(request.rows[request.index[:1]], data.one_hot)
@@ -88,6 +89,7 @@ class Fit:
                 logs = self._epoch(epoch, epochs)
         finally:
             model.fitting = False
+            self.monitors.release()
             model.average.show(model, average=True)
             self.source.close()
         if model.history.epoch:
@@ -132,6 +134,8 @@ class Fit:
         due = (epoch + 1) % frequency == 0 if isinstance(frequency, int) else epoch + 1 in frequency
         if self.validation is not None and due:
             logs |= {f"val_{name}": value for name, value in evaluate(model, self.validation, callbacks).items()}
+            errors = results({name: metric.result() for name, metric in model.steps.errors.items()})
+            self.monitors.allow_for_noise(logs, **errors)
         if model.loss_changed_meaning():
             self.monitors.restart()
         callbacks.on_epoch_end(epoch, logs)

@@ -270,8 +270,10 @@ class SelectiveModel(keras.Model):
 
     def evaluate_step(self, batch: Batch) -> dict[str, Tensor]:
         probabilities = self(batch.x, training=False)
-        losses = batch.weights * ops.sparse_categorical_crossentropy(batch.labels, probabilities)
-        return self.track(batch, losses + self.layer_losses(), probabilities)
+        losses, errors = ops.sparse_categorical_crossentropy(batch.labels, probabilities), self.steps.errors
+        errors["bounded_loss"].update_state(1 - ops.exp(-losses), batch.weights)
+        errors["error"].update_state(ops.not_equal(ops.argmax(probabilities, axis=1), batch.labels), batch.weights)
+        return self.track(batch, batch.weights * losses + self.layer_losses(), probabilities)
 
     def compute_loss(
         self,

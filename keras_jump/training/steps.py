@@ -31,6 +31,8 @@ class Steps:
         self.one_hot_metrics: dict[keras.Metric, bool] = {}
         # Parts of the loss are logged in training, yet `evaluate` must not return them.
         self.loss_parts = {name: keras.metrics.Mean(name=name) for name in loss_names}
+        # For `Monitors`, of the rows that are evaluated.
+        self.errors = {name: keras.metrics.Mean(name=name) for name in ("error", "bounded_loss")}
 
     def refresh(self) -> None:
         """Drops the compiled steps if anything that they captured has been replaced."""
@@ -58,9 +60,9 @@ class Steps:
         model = self.model
         if name not in self.compiled:
             variables = model.variables + model.metrics_variables
+            variables += [v for metric in (self.loss_parts | self.errors).values() for v in metric.variables]
             if name.startswith("train"):
-                parts = [variable for metric in self.loss_parts.values() for variable in metric.variables]
-                variables += model.optimizer.variables + parts
+                variables += model.optimizer.variables
             step = getattr(model, name)
             self.compiled[name] = backend.compile_step(model, step, variables, per_row_outputs=name in PER_ROW)
         self.rows_run[name] += sum(request.size for request in requests)

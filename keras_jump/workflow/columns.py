@@ -11,8 +11,8 @@ import pandas as pd
 from keras_jump.workflow.names import as_text, respelled, some
 
 MISSING = ("", "na", "n/a", "nan", "null", "none", "?", "-", "--", "#n/a", "#div/0!", "#value!", "inf", "-inf")
-NAMED_ID = re.compile(r"(?i:^(?:id|uuid|guid|idx|index|row|#|unnamed\b.*)$)")
-MAYBE_ID = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|number|index|row)\.?$|^id[\W_])|[a-z](?:Id|ID)$")
+NAMED_ID = re.compile(r"(?i:^(?:id|uuid|guid|unnamed\b.*)$)")
+MAYBE_ID = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|number|idx|index|row|#)\.?$|^id[\W_])|[a-z](?:Id|ID)$")
 NAMED_TEXT = ("text", "review", "sentence", "comment", "description", "message", "title", "content", "body")
 MOST_CATEGORIES = 200
 MOSTLY = 0.9
@@ -36,9 +36,9 @@ class Column:
         """What the model takes for these cells, `(rows,)`: floats with NaN where missing, or strings."""
         if self.kind == "number":
             return numbers(cells, self.decimal_comma)[0].to_numpy("float32")
-        text = as_text(cells)
-        # Keras lowers only ASCII letters.
-        return (text.str.lower() if self.kind == "text" else respelled(text, self.categories)).to_numpy(object)
+        if self.kind == "category":
+            return respelled(as_text(cells), self.categories).to_numpy(object)
+        return as_text(cells).str.normalize("NFKC").str.lower().to_numpy(object)  # Keras lowers only ASCII letters.
 
     def unreadable(self, cells: pd.Series) -> pd.Series:
         """The cells that should be numbers, and are neither that nor a mark of a missing one."""
@@ -51,7 +51,12 @@ def numbers(cells: pd.Series, decimal_comma: bool) -> tuple[pd.Series, bool | No
     if cells.dtype.kind in "biuf":
         return cells.astype("float64").where(lambda values: values.abs() < 1e38), None
     codes, distinct = pd.factorize(as_text(cells))
-    text = pd.Series(distinct).str.replace("[\\s\u00a0\u202f'\u2019%$€£¥]", "", regex=True).str.replace("\u2212", "-")
+    text = (
+        pd.Series(distinct, dtype=str)
+        .str.normalize("NFKC")
+        .str.replace("[\\s'\u2019%$€£¥]", "", regex=True)
+        .str.replace("\u2212", "-")
+    )
     text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
 
     def read(point: str, group: str) -> pd.Series:
@@ -110,7 +115,9 @@ def _kind(name: str, cells: pd.Series, values: pd.Series) -> str:
     distinct = present.nunique()
     if distinct + (filled < len(cells)) < 2:
         return "never vary"
-    if filled and values.count() >= MOSTLY * filled:
+    # Numbers with a word or two for "unknown" are numbers still.
+    with_gaps = values.nunique() > 10 and values.count() >= filled / 2 and distinct - values.nunique() <= 3
+    if filled and (values.count() >= MOSTLY * filled or with_gaps):
         known = values.dropna()
         if len(known) > 10 and (known % 1 == 0).all() and known.nunique() >= MOSTLY * len(known):
             steps = known.diff().dropna()
@@ -118,7 +125,7 @@ def _kind(name: str, cells: pd.Series, values: pd.Series) -> str:
             if MAYBE_ID.search(name) or in_order or known.max() - known.min() < 1.2 * len(known):
                 return "identify rows"
         return "number"
-    sample = as_text(present.head(2000))
+    sample = as_text(present.head(2000)).str.normalize("NFKC")
     wordy = sample.str.count(" ").mean() >= 2 or sample.str.count("[\u0e00-\u0eff\u3040-\u9fff]").mean() >= 6
     varied = distinct > min(MOST_CATEGORIES, filled / 5)
     if (wordy and varied) or (name.casefold() in NAMED_TEXT and (wordy or varied)):

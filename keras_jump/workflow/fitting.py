@@ -12,6 +12,7 @@ from keras import layers
 
 from keras_jump import backbones, backend, cluster, hardware, surgery
 from keras_jump.data.files import FileRows
+from keras_jump.limits import check_limit
 from keras_jump.teacher import JumpTeacher
 from keras_jump.workflow import feature_cache, planning
 from keras_jump.workflow.console import Console, TrainingBar
@@ -20,6 +21,7 @@ from keras_jump.workflow.planning import Options, Plan
 from keras_jump.workflow.samples import Samples
 
 DECODED_BYTES = 1 << 30  # Images up to this size in all are decoded once. More stream from disk.
+MAX_RESIZED_VALUES = 2_000_000_000
 FINE_TUNING_RATE, FINE_TUNING_EPOCHS, FINE_TUNING_BATCH = 2e-5, 6, 32
 
 
@@ -85,7 +87,7 @@ class Fitting:
         x, name = self._pixels(self.samples), self.plan.body
         sample = x[:: math.ceil(len(x) / 256)].astype("float32")
         keras.utils.set_random_seed(self.options.seed)
-        with cluster.scope(), hardware.mixed_precision():
+        with cluster.scope(), hardware.computing_in(hardware.best_precision(name)):
             scaling = layers.Normalization(mean=sample.mean((0, 1, 2)), variance=sample.var((0, 1, 2)) + 1)
             body = layers.Flatten() if name == "linear" else backbones.get(name, x.shape[1:])
             teacher = self._teacher(keras.Sequential([keras.Input(x.shape[1:]), scaling, body]), 1e-3, augmented=True)
@@ -117,6 +119,8 @@ class Fitting:
             return np.concatenate([raw[part] for part in self.console.chunks("Loading images", len(raw), 256)])
         if raw.shape[1:] == shape and raw.dtype == "uint8":
             return raw
+        remedy = "Pass a smaller --image-size, or save the images as files, which stream from disk."
+        check_limit("The number of resized pixel values", len(raw) * math.prod(shape), MAX_RESIZED_VALUES, remedy)
         return np.concatenate([front.predict_on_batch(part).astype("float16") for part in batches(raw, len(raw), 256)])
 
     def _teacher(self, backbone: keras.Model, rate: float, *, augmented: bool = False, **options: Any) -> JumpTeacher:

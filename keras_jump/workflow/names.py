@@ -15,7 +15,7 @@ def tidy(name: str) -> str:
 
 def plain(name: str) -> str:
     """What other spellings of one name share. The case of a lone letter counts: `a` and `A` can be two classes."""
-    name = tidy(name)
+    name = unicodedata.normalize("NFKC", tidy(name))
     return name if len(name) == 1 else re.sub(r"^(-?\d+)\.0$", r"\1", name.casefold())
 
 

@@ -24,6 +24,8 @@ class RunFolder:
         for path in inputs:
             if any(path.resolve().is_relative_to((self.path / name).resolve()) for name in OUTPUTS):
                 raise ValueError(f"The run would write over {path}. Choose another folder for --out.")
+        if (labels := self.path / "labels.csv").is_file() and b"predicted_label" not in labels.read_bytes()[:200]:
+            raise ValueError(f"{labels} is not from a run, and would be written over. Choose another folder for --out.")
         if self.path.is_file():
             raise ValueError(f"{self.path} is a file. --out must be a folder.")
 

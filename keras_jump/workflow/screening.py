@@ -76,6 +76,8 @@ def with_one_spelling(samples: Samples, console: Console) -> Samples:
         console.note(
             f"Merged other spellings of a label: {some(f'{old!r} into {new!r}' for old, new in pairs.items())}."
         )
+    if rare := [name for name, count in merged[merged != ""].value_counts().items() if count < 3]:
+        console.note(f"These classes have only one or two samples, and may be slips: {some(map(repr, rare))}.")
     return dataclasses.replace(samples, labels=merged.to_numpy(object))
 
 

@@ -8,8 +8,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from keras_jump.workflow.names import plain
 
@@ -39,8 +39,8 @@ def read_table(path: Path, expected: Collection[str]) -> pd.DataFrame:
 
 
 def _read_text(path: Path, expected: set[str]) -> pd.DataFrame:
-    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None or "\0" in (text := str(decoded).removeprefix("\ufeff")):
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
         raise ValueError(f"{path} is not a table of text. Save it as CSV, in UTF-8.")
     lines = io.StringIO(text, newline=None).readlines()
     sample = list(itertools.islice((line for line in enumerate(lines) if line[1].strip()), SAMPLE_LINES))
@@ -53,6 +53,8 @@ def _read_text(path: Path, expected: set[str]) -> pd.DataFrame:
         # The lines above the header are blanked, not dropped, so that errors give the file's own line numbers.
         body = io.StringIO("\n" * start + "".join(lines[start:]))
         options: dict[str, Any] = {"dtype": str, "na_filter": False, "skipinitialspace": True, "index_col": False}
+        if separator == "\t" and _has_loose_quotes([line for line in lines[start:] if line.strip()]):
+            options["quoting"] = csv.QUOTE_NONE
         cells = pd.read_csv(body, sep=separator, names=range(width), **options)
     except (csv.Error, pd.errors.ParserError) as error:
         raise ValueError(f"{path} is not a regular table ({str(error).strip()}). Check the quotes there.") from error
@@ -74,14 +76,19 @@ def _read_text(path: Path, expected: set[str]) -> pd.DataFrame:
 
 def _records(lines: list[tuple[int, str]], separator: str) -> list[tuple[int, list[str]]]:
     """The rows that hold anything, each with the number of its first line."""
-    reader = csv.reader(
-        (text[: csv.field_size_limit() // 2] for _, text in lines), delimiter=separator, skipinitialspace=True
-    )
+    csv.field_size_limit(2**31 - 1)  # A cell may hold a whole document.
+    reader = csv.reader((text for _, text in lines), delimiter=separator, skipinitialspace=True)
     records, read = [], 0
     for cells in reader:
         records.append((lines[read][0], [cell.strip() for cell in cells]))
         read = reader.line_num
     return [record for record in records if any(record[1])] or records
+
+
+def _has_loose_quotes(lines: list[str]) -> bool:
+    """Many TSV files quote nothing. A text that starts with a quotation mark must not swallow the next rows."""
+    cells = (cell for line in lines for cell in line.rstrip("\n").split("\t") if cell.startswith('"'))
+    return len({line.count("\t") for line in lines}) == 1 and any(not cell[1:].endswith('"') for cell in cells)
 
 
 def _regularity(records: list[tuple[int, list[str]]]) -> tuple[bool, int]:

@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import io
 import warnings
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -130,7 +131,10 @@ def train_on(
 
     if cluster.is_chief():
         folder.begin(identity)
-    resume = Resume(folder.checkpoint, min_seconds=CHECKPOINT_SECONDS)
+    # The default backbone depends on what can be downloaded, and another one cannot use this one's checkpoint.
+    resume = Resume(
+        folder.checkpoint / f"{zlib.crc32(console.facts['Backbone'].encode()):08x}", min_seconds=CHECKPOINT_SECONDS
+    )
     if cluster.is_chief() and not resume.path.exists():
         folder.clear_curves()
     with warnings.catch_warnings():
