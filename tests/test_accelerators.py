@@ -1,5 +1,8 @@
 """What a run on a GPU depends on, as far as a CPU can show it."""
 
+import time
+import tracemalloc
+
 import keras
 import numpy as np
 import pytest
@@ -75,6 +78,18 @@ def test_an_epoch_reads_nothing_back_from_the_device(monkeypatch):
     assert "".join(events).count("Rt") == 3 and accuracy(teacher, data.x, data.truth) > 0.9
 
 
+def test_the_bytes_that_a_step_writes_and_replicas_exchange(monkeypatch):
+    data, written, write = blobs(size=32), [], backend.write_rows
+
+    def counting(variable, ids, rows):
+        written.append(4 * (1 + np.prod(rows.shape[1:], dtype=int)))
+        write(variable, ids, rows)
+
+    monkeypatch.setattr(backend, "write_rows", counting)
+    fit(make_teacher(1000), data.x, data.y, epochs=1)
+    assert sum(written) == 72
+
+
 @pytest.mark.slow
 def test_a_million_streamed_samples_in_a_thousand_classes():
     centres = np.random.default_rng(0).standard_normal((1000, 32), "float32")
@@ -92,6 +107,13 @@ def test_a_million_streamed_samples_in_a_thousand_classes():
 
     teacher = make_teacher(1000, model=keras.Sequential([keras.Input((32,)), keras.layers.Dense(64)]))
     fit(teacher, Stream(), epochs=3)
+    tracemalloc.start()
+    start = time.perf_counter()
+    teacher.rule._select(teacher.ledger.labels, 3, np.random.default_rng(0))
+    print(
+        f"\nplanning: {time.perf_counter() - start:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} bytes a sample"
+    )
+    tracemalloc.stop()
     report = teacher.label_report()
     wrong = (labels != truth)[report["id"]]
     state = [*teacher.table.columns().values(), teacher.ledger.labels, teacher.ledger.checksums]

@@ -105,7 +105,7 @@ def test_pencil_moves_its_labels_down_the_gradient_of_the_published_loss():
     def published(shift):
         d = scipy.special.softmax(10 * given + shift, axis=1)
         fit, compatibility = (p * np.log(p / d)).mean(), -(given * scipy.special.log_softmax(d, axis=1)).sum(1).mean()
-        return fit + 0.4 * compatibility - 0.1 * (p * np.log(p)).mean()
+        return fit + 0.1 * compatibility - 0.4 * (p * np.log(p)).mean()
 
     written = objective(make(baselines.PENCIL), stored={"label_shift": shift}, stage=2, label_rate=0.5)[1]
     moved = written["label_shift"] - shift
@@ -199,6 +199,8 @@ def test_published_schedules_scale_to_the_run():
 @pytest.mark.parametrize("name", [name for name in BASELINES if not name.startswith("dividemix-")])
 def test_learns_under_noise_and_round_trips(name, tmp_path):
     kind, options = BASELINES[name]
+    if name == "decoupling":  # On so few easy rows, two new networks can agree on a mistake, and then never learn.
+        options = {"warmup": 0.3}
     model = make(kind, **options, learning_rate=0.02, drops=(), batch_size=48)
     trusted = {"trusted": ~DATA.wrong} if name == "oracle" else {}
     precision = kj.callbacks.SelectionMonitor(None, DATA.truth)

@@ -152,6 +152,25 @@ def test_speed_fixes_the_share_that_trains(tmp_path, in_this_process):
     assert table["last_epoch_images_per_second"][1] == pytest.approx(1024 / last["seconds"])
 
 
+def test_a_stopped_run_goes_on_with_its_history(tmp_path, monkeypatch):
+    run, tested = Run.resolve("jump", "sym:0.3", 0, "wine", epochs=6), []
+    predicted_classes = measuring.predicted_classes
+
+    def test_then_stop(model, x):
+        tested.append(len(tested))
+        if len(tested) == 4:
+            raise KeyboardInterrupt
+        return predicted_classes(model, x)
+
+    monkeypatch.setattr(measuring, "CHECKPOINT_SECONDS", 0)
+    whole = measuring.carry_out(run, tmp_path / "whole", tmp_path)
+    monkeypatch.setattr(measuring, "predicted_classes", test_then_stop)
+    with pytest.raises(KeyboardInterrupt):
+        measuring.carry_out(run, tmp_path / "stopped", tmp_path)
+    resumed = measuring.carry_out(run, tmp_path / "stopped", tmp_path)
+    assert len(tested) == 7 and all(resumed[key] == whole[key] for key in ("last_ten_accuracy", "noise_rate", "work"))
+
+
 def test_a_run_in_its_own_process(tmp_path):
     results = bench.bench("wine", ["sym:0.3"], ["jump"], tmp_path, epochs=10, batch_size=16)
     assert results["accuracy"][0] > 0.85 and not results["peak_memory_mb"][0] < 100

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import keras
@@ -66,6 +67,9 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, uninterrupted, monkeyp
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(kj.JumpTeacher, "save_weights", fill_up)
+        run(kj.callbacks.Resume(tmp_path))
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="Free some"):
+        patch.setattr("shutil.disk_usage", lambda _: types.SimpleNamespace(free=50_000))
         run(kj.callbacks.Resume(tmp_path))
     assert [path.name for path in tmp_path.iterdir()] == ["latest.weights.h5"]
     assert_same_weights(run(kj.callbacks.Resume(tmp_path)), uninterrupted)

@@ -192,7 +192,7 @@ class Baseline(Wrapper):
         return {"flags": np.ones(len(self.network.members), "float32")}
 
     def blank_run(self) -> dict[str, np.ndarray]:
-        return {**super().blank_run(), "epochs": np.zeros((), "float32")}
+        return {**super().blank_run(), "epochs": np.zeros((), "float32"), "selecting": np.ones((), "float32")}
 
     def begin_run(self, source: Source, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
         super().begin_run(source, initial_epoch, epochs, confirmed)
@@ -208,6 +208,7 @@ class Baseline(Wrapper):
         epoch = int(self.run_state.get("epochs_done"))
         if self._has_published_optimizer:
             self._follow_schedule(epoch)
+        self.run_state.put(selecting=epoch >= self.epoch_at(getattr(self.options, "warmup", 0)))
         chosen = self.select(source, epoch)
         return [EpochPlan.training(np.ones(self.table.size, bool) if chosen is None or not chosen.any() else chosen)]
 

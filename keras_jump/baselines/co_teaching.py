@@ -29,11 +29,18 @@ def _count(mask: Tensor) -> Tensor:
 class Decoupling(Baseline):
     """Two networks learn only from the rows on which they disagree (Malach and Shalev-Shwartz, 2017)."""
 
+    @dataclasses.dataclass(frozen=True)
+    class Options(Baseline.Options):
+        """For `warmup` of the run they learn from all rows."""
+
+        warmup: float = 0.0
+
     def count_networks(self) -> tuple[int, int]:
         return 2, 1
 
     def objective(self, batch: Batch, logits: list[Tensor], stored: Rows) -> tuple[Tensor, Rows]:
         chosen, least = disagreeing(batch, logits), ops.maximum(0.1 * _count(batch.shares > 0), 1.0)
+        chosen = ops.where(self.run_state.tensor("selecting") > 0, chosen, batch.shares > 0)
         loss = sum(mean_over(batch, chosen, cross_entropy(batch, own), least) for own in logits)
         return loss, {"flags": ops.stack([chosen, chosen], axis=1)}
 
@@ -93,13 +100,6 @@ class CoTeachingPlus(CoTeaching):
         """For `warmup` of the run it is plain Co-teaching."""
 
         warmup: float = 0.1
-
-    def blank_run(self) -> dict[str, np.ndarray]:
-        return {**super().blank_run(), "selecting": np.zeros((), "float32")}
-
-    def select(self, source: Source, epoch: int) -> None:
-        super().select(source, epoch)
-        self.run_state.put(selecting=epoch >= self.epoch_at(self.options.warmup))
 
     def choose(self, batch: Batch, logits: list[Tensor], losses: Tensor) -> Tensor:
         among = disagreeing(batch, logits)

@@ -23,7 +23,8 @@ class PENCIL(Baseline):
         """`stages` are where the second and third begin; the third starts at `final_rate`.
 
         `label_travel` is the label rate λ, times the second stage's epochs, over batch size and classes. So
-        the labels move as far in a run of any length.
+        the labels move as far in a run of any length. `alpha` and `beta` are the paper's: with the released
+        code's 0.4 and 0.1, ten classes' labels stop at a probability of 0.72 and none is ever corrected.
         """
 
         optimizer: str = "sgd"
@@ -31,8 +32,8 @@ class PENCIL(Baseline):
         weight_decay: float = 1e-4
         stages: tuple[float, float] = (0.22, 0.625)
         final_rate: float = 0.2
-        alpha: float = 0.4
-        beta: float = 0.1
+        alpha: float = 0.1
+        beta: float = 0.4
         label_travel: float = 61.0
 
     def blank_row(self) -> dict[str, np.ndarray]:

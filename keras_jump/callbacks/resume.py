@@ -1,5 +1,8 @@
 """Lets a killed run go on where it stopped."""
 
+import errno
+import math
+import shutil
 import time
 from pathlib import Path
 
@@ -49,7 +52,17 @@ class Resume(Keeper):
     def keep(self, progress: Progress, *, last: bool) -> None:
         if not backend.is_chief(self.model) or not (last or time.monotonic() >= self._due):
             return
+        self._check_space(progress)
         with replacing(self.path) as partial:
             self.model.save_weights(partial)
             progress.add_to(partial)
         self._due = time.monotonic() + self.min_seconds
+
+    def _check_space(self, progress: Progress) -> None:
+        """HDF5 can crash the process when one of its writes fails."""
+        held = [*self.model.variables, *self.model.optimizer.variables]
+        held += [array for arrays in progress.best_weights.values() for array in arrays]
+        needed = sum(4 * math.prod(array.shape) + 8192 for array in held) + 64 * self.model.table.size
+        if shutil.disk_usage(self.path.parent).free < needed:
+            problem = f"No space for a checkpoint of {needed / 1e6:,.1f} MB. Free some, and run again to go on"
+            raise OSError(errno.ENOSPC, problem, str(self.path.parent))

@@ -15,8 +15,10 @@ from keras_jump.callbacks import Resume, SelectionMonitor
 from keras_jump.experiments import methods
 from keras_jump.experiments.datasets import Task, make_task
 from keras_jump.experiments.runs import JUMP_PRESETS, STOCK, Run
+from keras_jump.training.progress import Progress
 
-TEST_VALUES = 1 << 19  # Input values in a batch of test rows.
+CHECKPOINT_SECONDS = 10
+TEST_VALUES = 1 << 17  # Input values in a batch of test rows.
 SELECTION = {"selected": "trusted", "precision": "precision", "recall": "recall", "iou": "iou"}
 
 
@@ -68,6 +70,16 @@ class Recorder(keras.callbacks.Callback):
             self.monitor.on_train_end()
 
 
+class _UntimedResume(Resume):
+    def __init__(self, folder: Path, recorder: Recorder) -> None:
+        super().__init__(folder, min_seconds=CHECKPOINT_SECONDS)
+        self.recorder = recorder
+
+    def keep(self, progress: Progress, *, last: bool) -> None:
+        super().keep(progress, last=last)
+        self.recorder.clock = time.perf_counter()
+
+
 def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
     """Trains, or goes on from the checkpoint in `folder`. Writes `history.csv` there, and returns the measures."""
     task = make_task(run.dataset, run.noise, run.seed, run.limit or None)
@@ -75,7 +87,9 @@ def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
     selective = run.name not in STOCK
     recorder = Recorder(task, board, selective)
     with hardware.computing_in(run.precision):
-        model, flagged = methods.train(run, task, [recorder, *([Resume(folder, min_seconds=60)] if selective else [])])
+        model, flagged = methods.train(
+            run, task, [recorder, *([_UntimedResume(folder, recorder)] if selective else [])]
+        )
     reporting = time.perf_counter() - recorder.clock if flagged is not None else 0
     history = pd.DataFrame({key: pd.Series(values) for key, values in model.history.history.items()})
     recalls = np.mean(history.pop("class_recalls").tail(_last_epochs(run)).tolist(), axis=0)

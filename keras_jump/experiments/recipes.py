@@ -49,7 +49,7 @@ RECIPES = {
         | {
             "co-teaching": {"decay_from": 0.5},
             "co-teaching-plus": {"warmup": 0.025},
-            "pencil": {"epochs": 320, "learning_rate": 0.35, "alpha": 0.1, "beta": 0.4, "label_travel": 100.0},
+            "pencil": {"epochs": 320, "learning_rate": 0.35, "label_travel": 100.0},
             "fine": {"epochs": 150, "drops": (80 / 150, 120 / 150), "start": 40 / 150, "period": 10 / 150},
             "dividemix": {"epochs": 300, "warmup": 0.1, "unlabelled_weight": 150.0},
         },

@@ -48,10 +48,10 @@ def _vectors(count: int) -> tuple[np.ndarray, np.ndarray]:
     return centres[truth] + rng.standard_normal((count, 32), "float32"), noise.symmetric(truth, 0.5, seed=0)
 
 
-def _teacher(*data: Any, epochs: int = EPOCHS) -> JumpTeacher:
+def _teacher(x: Any, y: Any = None, epochs: int = EPOCHS) -> JumpTeacher:
     teacher = JumpTeacher(backbones.mlp((32,)), CLASSES, seed=0)
     teacher.compile("adam")
-    teacher.fit(*data, batch_size=BATCH, epochs=epochs, verbose=0)
+    teacher.fit(x, y, batch_size=BATCH, epochs=epochs, verbose=0)
     return teacher
 
 

@@ -12,7 +12,7 @@ from keras_jump.experiments.datasets import RANDOM
 
 METHODS = ("plain", "jump:trusted=0.55", "jump:trusted=0.28", "jump-paper", "co-teaching", "dividemix")
 # The default scores all rejected samples in the first two epochs of selection, so the fourth is the first usual one.
-RANDOM_SETTINGS: dict[str, Any] = {"recipe": "cifar10", "limit": 2560, "epochs": 4}
+RANDOM_SETTINGS: dict[str, Any] = {"recipe": "cifar10", "limit": 1280, "epochs": 4}
 
 
 def speed(
