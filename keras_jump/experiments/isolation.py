@@ -19,7 +19,7 @@ def in_own_process(run: Run, folder: Path, board: Path) -> dict[str, Any]:
     result, log = folder / "result.json", folder / "log.txt"
     if not (folder / "latest.weights.h5").exists():
         shutil.rmtree(board, ignore_errors=True)  # The curves of an attempt that left nothing to go on from.
-    command = [sys.executable, "-m", __name__, json.dumps(vars(run)), str(result), str(board)]
+    command = [sys.executable, "-P", "-m", __name__, json.dumps(vars(run)), str(result), str(board)]
     with (
         log.open("wb") as output,
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output) as child,

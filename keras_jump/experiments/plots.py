@@ -44,6 +44,8 @@ def curves(histories: pd.DataFrame, columns: Sequence[str], path: Path) -> None:
 
 
 def accuracy_against_time(results: pd.DataFrame, path: Path) -> None:
+    from matplotlib.ticker import LogLocator
+
     results = results.dropna(subset="accuracy")
     if results.empty:
         return
@@ -51,6 +53,7 @@ def accuracy_against_time(results: pd.DataFrame, path: Path) -> None:
     figure, grid = _grid(-(-count // 4), min(count, 4))
     for axes, (noise, rows) in zip(grid.ravel(), results.groupby("noise", sort=False), strict=False):
         axes.set(title=noise, xlabel="training time (s)", ylabel="test accuracy", xscale="log")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
         for method, own in rows.groupby("method", sort=False):
             axes.scatter(own["seconds"].mean(), own["accuracy"].mean(), **_style(results["method"], method))
     _save(figure, path)

@@ -79,7 +79,8 @@ class Fit:
         model.refresh_rate = 0.0
         self.callbacks.on_train_begin()
         # A callback may have restored a checkpoint by now.
-        initial_epoch = self._restore() or backend.take_resumed_epoch(model) or initial_epoch
+        restored = self._restore()
+        initial_epoch = restored or backend.take_resumed_epoch(model) or initial_epoch
         model.begin_run(self.source, initial_epoch, epochs, confirmed)
         model.fitting = True
         try:
@@ -92,7 +93,7 @@ class Fit:
             self.monitors.release()
             model.average.show(model, average=True)
             self.source.close()
-        if model.history.epoch:
+        if logs is not None or restored:
             model.optimizer.finalize_variable_values(model.trainable_weights)
         self.callbacks.on_train_end(logs)
         model.end_run()

@@ -35,7 +35,7 @@ def predict(run: str | Path, data: str | Path, out: str | Path | None = None, *,
                 raise FileExistsError(f"{out} holds something other than predictions. Choose another file for --out.")
     inputs = ModelInputs.from_json(record["inputs"])
     samples = reading.read_unlabelled(data, [column.name for column in inputs.columns] or None)
-    samples = screening.readable(samples, console)[0]
+    samples = screening.readable(samples, console, alone=True)[0]
     if not len(samples):
         raise ValueError(f"{data} holds no samples.")
     for column in inputs.columns:

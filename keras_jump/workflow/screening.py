@@ -37,8 +37,11 @@ def _inspect(path: Path) -> tuple[int, int, int, int] | str:
     return height, width, int(has_colour), zlib.crc32(pixels.tobytes())
 
 
-def readable(samples: Samples, console: Console) -> tuple[Samples, pd.DataFrame]:
-    """The samples whose images decode to the end, and a row of facts for each of those images."""
+def readable(samples: Samples, console: Console, *, alone: bool = False) -> tuple[Samples, pd.DataFrame]:
+    """The samples whose images decode to the end, and a row of facts for each of those images.
+
+    The workers of a cluster share the work, unless `alone`.
+    """
     paths = samples.inputs
     if not isinstance(paths, ImagePaths) or not len(samples):
         return samples, pd.DataFrame()
@@ -52,7 +55,8 @@ def readable(samples: Samples, console: Console) -> tuple[Samples, pd.DataFrame]
 
     with warnings.catch_warnings(action="ignore"):  # Pillow's, of odd metadata in files that it reads well.
         facts = pd.DataFrame(
-            cluster.share_out(inspect, len(samples)), columns=["height", "width", "colour", "checksum"]
+            inspect(np.arange(len(samples))) if alone else cluster.share_out(inspect, len(samples)),
+            columns=["height", "width", "colour", "checksum"],
         )
     whole = facts["height"].to_numpy() > 0
     if len(broken := np.flatnonzero(~whole)):
