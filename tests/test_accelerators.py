@@ -110,9 +110,7 @@ def test_a_million_streamed_samples_in_a_thousand_classes():
     tracemalloc.start()
     start = time.perf_counter()
     teacher.rule._select(teacher.ledger.labels, 3, np.random.default_rng(0))
-    print(
-        f"\nplanning: {time.perf_counter() - start:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} bytes a sample"
-    )
+    print(f"\nplan: {time.perf_counter() - start:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} bytes a sample")
     tracemalloc.stop()
     report = teacher.label_report()
     wrong = (labels != truth)[report["id"]]

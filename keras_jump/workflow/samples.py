@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ class ImagePaths:
     names: np.ndarray
 
 
-Inputs = ImagePaths | np.ndarray | pd.DataFrame
+Inputs: TypeAlias = ImagePaths | np.ndarray | pd.DataFrame
 
 
 @dataclasses.dataclass(frozen=True)
