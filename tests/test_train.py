@@ -17,6 +17,7 @@ from PIL import Image
 
 import keras_jump as kj
 from keras_jump.workflow import fitting, pretrained
+from keras_jump.workflow.run_folder import RunFolder
 
 pytestmark = tensorflow_only
 
@@ -100,6 +101,7 @@ def test_a_stopped_run_goes_on_to_the_same_end(table_run, tmp_path, monkeypatch,
         if epoch == 5:
             raise KeyboardInterrupt
 
+    RunFolder(tmp_path).begin("a run that failed before its first checkpoint")
     monkeypatch.setattr("keras_jump.workflow.training.CHECKPOINT_SECONDS", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(fitting.TrainingBar, "on_epoch_end", interrupt)

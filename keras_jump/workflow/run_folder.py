@@ -36,6 +36,10 @@ class RunFolder:
     def check_free(self, identity: str | None = None) -> None:
         """Refuses a folder that holds anything of ours but the unfinished run `identity`."""
         taken = [name for name in OUTPUTS if (self.path / name).exists()]
+        if (self.checkpoint / "run.json").exists() and not any(self.checkpoint.glob("*/*.h5")):
+            taken = [
+                name for name in taken if name not in ("tensorboard", "checkpoint")
+            ]  # It stopped with nothing to keep.
         if taken and not (identity and self.holds(identity, finished=False)):
             raise FileExistsError(
                 f"{self.path} already holds another run ({taken[0]}). Choose another folder, or pass --overwrite."
