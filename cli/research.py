@@ -29,7 +29,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--limit", type=COUNT, help="Train on only this many rows."),
         click.option("--seeds", type=COUNT, default=1, help="How many seeds to run."),
-        click.option("--precision", type=click.Choice(["float32", "bfloat16"]), help="Default: the faster here."),
+        click.option("--dtype", type=click.Choice(["float32", "bfloat16"]), help="Default: the faster here."),
         click.option("--head-width", type=COUNT, help="The Hadamard head's width, if not the preset's."),
         click.option(
             "--augment", type=click.Choice(["none", "weak", "blended"]), help="Default: none, or the recipe's."

@@ -65,9 +65,7 @@ def _recorded(path: Path) -> list[dict[Any, Any]]:
         return []
     table = pd.read_csv(path, dtype={"noise": str})
     # The first release had none of these columns.
-    return [
-        {"recipe": NONE, "augment": NONE, "precision": "float32"} | dict(row.dropna()) for _, row in table.iterrows()
-    ]
+    return [{"recipe": NONE, "augment": NONE, "dtype": "float32"} | dict(row.dropna()) for _, row in table.iterrows()]
 
 
 def _result(run: Run, out: Path) -> dict[str, Any]:

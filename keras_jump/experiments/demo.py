@@ -44,8 +44,9 @@ def demo(out: str | Path, *, overwrite: bool = False) -> DemoResult:
         folder.check_free()
 
     def parts() -> tuple[keras.Model, keras.Optimizer]:
+        shape = task.x.shape[1:]
         scaling = keras.layers.Normalization(mean=task.x.mean(), variance=task.x.var())
-        return keras.Sequential([scaling, backbones.mlp(task.x.shape[1:])]), keras.optimizers.Adam()
+        return keras.Sequential([keras.Input(shape), scaling, backbones.mlp(shape)]), keras.optimizers.Adam()
 
     keras.utils.set_random_seed(0)
     plain, _ = stock.plain(parts, task, {"batch_size": BATCH_SIZE, "epochs": EPOCHS, "verbose": 0}, [])

@@ -86,7 +86,7 @@ def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
     keras.utils.set_random_seed(run.seed)
     selective = run.name not in STOCK
     recorder = Recorder(task, board, selective)
-    with hardware.computing_in(run.precision):
+    with hardware.computing_in(run.dtype):
         model, flagged = methods.train(
             run, task, [recorder, *([_UntimedResume(folder, recorder)] if selective else [])]
         )

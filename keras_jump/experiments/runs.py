@@ -44,7 +44,7 @@ class Run:
     optimizer: str
     augment: str
     head_width: int
-    precision: str
+    dtype: str
 
     @classmethod
     def resolve(cls, method: str, noise: str, seed: int, dataset: str, **given: Any) -> "Run":
@@ -70,7 +70,7 @@ class Run:
             usual |= {"batch_size": paper.batch_size} | paper.baselines.get(family(name), {})
         fields = {field.name for field in dataclasses.fields(cls)}
         chosen = {key: value for key, value in (usual | given | options).items() if key in fields}
-        chosen.setdefault("precision", hardware.best_precision(chosen["backbone"]))
+        chosen.setdefault("dtype", hardware.best_precision(chosen["backbone"]))
         return cls(method, noise, seed, dataset, **chosen)
 
     @property
@@ -101,7 +101,7 @@ class Run:
         """The published accuracy, from 0 to 1, if this run is at the paper's setting."""
         name = short_name(self.dataset)
         percent = PUBLISHED.get((name, self.noise, self.method))
-        settings = {"recipe": name, "precision": self.precision}
+        settings = {"recipe": name, "dtype": self.dtype}
         if percent and self == Run.resolve(self.method, self.noise, self.seed, self.dataset, **settings):
             return percent / 100
         return None
