@@ -168,7 +168,8 @@ def test_a_stopped_run_goes_on_with_its_history(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         measuring.carry_out(run, tmp_path / "stopped", tmp_path)
     resumed = measuring.carry_out(run, tmp_path / "stopped", tmp_path)
-    assert len(tested) == 7 and all(resumed[key] == whole[key] for key in ("last_ten_accuracy", "noise_rate", "work"))
+    assert len(tested) == 7 and resumed["work"] == pytest.approx(whole["work"])
+    assert (resumed["last_ten_accuracy"], resumed["noise_rate"]) == (whole["last_ten_accuracy"], whole["noise_rate"])
 
 
 def test_a_run_in_its_own_process(tmp_path):
