@@ -62,7 +62,12 @@ def demo(out: Path, overwrite: bool) -> None:
 )
 @click.option("--image-size", type=click.IntRange(min=8), help="The side that images are resized to.")
 @click.option("--augment", type=click.Choice(["none", "shift", "weak", "blended"]), help="weak and blended also flip.")
-@click.option("--preset", type=click.Choice(["default", "paper"]), default="default")
+@click.option(
+    "--preset",
+    type=click.Choice(["default", "semi", "paper"]),
+    default="default",
+    help="semi: for heavy noise, or rows with no label.",
+)
 @click.option("--epochs", type=COUNT, help="Default: chosen from the data.")
 @click.option("--batch-size", type=COUNT, help="Default: chosen from the data.")
 @click.option("--seed", type=click.IntRange(0, 2**30), default=0)

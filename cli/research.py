@@ -15,9 +15,9 @@ COUNT = click.IntRange(min=1)
 STUDIES = "disagreement initial-table refresh-rate temperature ablation code-length threshold jump-step selection"
 DATASETS = "An .npz file; a TFDS name; digits, wine or breast_cancer; or clothing1m, food101n, webvision or animal10n"
 METHODS = (
-    "Comma-separated: jump, jump-paper, ce, oracle, decoupling, co-teaching, co-teaching-plus, pencil, sprl, fine, "
-    "topofilter, dividemix, dividemix-one-net-test, dividemix-no-co-training, j-co-teaching, j-dividemix, plain, "
-    "cleanlab, or a .py file. Add options as NAME:OPTION=VALUE."
+    "Comma-separated: jump, jump-semi, jump-paper, ce, oracle, decoupling, co-teaching, co-teaching-plus, pencil, "
+    "sprl, fine, topofilter, dividemix, dividemix-one-net-test, dividemix-no-co-training, j-co-teaching, j-dividemix, "
+    "plain, cleanlab, or a .py file. Add options as NAME:OPTION=VALUE."
 )
 
 

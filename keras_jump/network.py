@@ -68,10 +68,14 @@ class TwoHeads(keras.Layer):
             logits = ops.concatenate([ops.zeros_like(logits), logits], axis=1)
         return logits / self.settings.temperature
 
-    def logits(self, inputs: Nest, training: bool) -> tuple[Tensor, Tensor]:
-        """The classifier's logits over the temperature, and the Hadamard head's, in float32."""
+    def logits(self, inputs: Nest, training: bool, shared: Tensor = True) -> tuple[Tensor, Tensor]:
+        """The classifier's logits over the temperature, and the Hadamard head's, in float32.
+
+        Unless `shared`, the Hadamard head's gradient stops short of the backbone.
+        """
         features = self._features(inputs, training)
-        return self._class_logits(features), self.hadamard_head.logits(features, training)
+        coded = features if shared is True else ops.where(shared, features, ops.stop_gradient(features))
+        return self._class_logits(features), self.hadamard_head.logits(coded, training)
 
     @property
     def _vote_scale(self) -> float:

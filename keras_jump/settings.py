@@ -15,12 +15,13 @@ class Settings:
     `JumpTeacher` documents those that are also its arguments. The others:
 
     Attributes:
-        criterion: `"belief"` (docs/default-rule.md) or `"single_loss"` (the paper's).
+        criterion: `"belief"` (docs/default-rule.md), `"semi"` (docs/semi.md) or `"single_loss"` (the paper's).
         warmup_share: Without `warmup_epochs`, the share of the run that warm-up may take.
         average_momentum: Of the moving average of the weights; 0 for none.
         label_smoothing: The share of each target that is spread over all classes, when the rule is lenient.
-        rescore_rate: The share of epochs in which a rejected sample is scored again.
+        rescore_rate: The share of epochs in which a rejected sample, or under `"semi"` any sample, is scored again.
         rest_rate: The share of epochs that a mastered sample sits out.
+        mixup_alpha: Under `"semi"`, mixup's shares are drawn from Beta(alpha, alpha); 0 for no mixup.
     """
 
     criterion: str = "belief"
@@ -37,6 +38,7 @@ class Settings:
     label_smoothing: float = 0.05
     rescore_rate: float = 0.25
     rest_rate: float = 0.5
+    mixup_alpha: float = 0.0
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -52,6 +54,8 @@ class Settings:
         _require(self, "rescore_rate", 0 < self.rescore_rate <= 1, "above 0 and at most 1")
         for name in ("warmup_share", "average_momentum", "label_smoothing", "rest_rate"):
             _require(self, name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
+        _require(self, "mixup_alpha", 0 <= self.mixup_alpha < math.inf, "0 or more")
+        _require(self, "mixup_alpha", self.criterion == "semi" or not self.mixup_alpha, '0, unless preset="semi"')
         if self.criterion != "single_loss":
             # The default judges before the epoch, and has no verdicts until warm-up has given it evidence.
             _require(self, "jump_step", self.jump_step > 1, '2 or more, unless preset="paper"')
@@ -59,7 +63,7 @@ class Settings:
 
 
 _CHOICES = {
-    "criterion": ("belief", "single_loss"),
+    "criterion": ("belief", "semi", "single_loss"),
     "initial_table": ("warmup", "random", "instant"),
     "predict_with": ("classifier", "hadamard"),
 }
@@ -72,6 +76,9 @@ def _require(settings: Settings, name: str, holds: bool, expected: str) -> None:
 
 PRESETS = {
     "default": Settings(),
+    "semi": Settings(
+        criterion="semi", warmup_share=0.7, label_smoothing=0, rescore_rate=0.5, rest_rate=0, mixup_alpha=1.0
+    ),
     "paper": Settings(
         criterion="single_loss", threshold=0.001, head_width=512, average_momentum=0, label_smoothing=0, rest_rate=0
     ),

@@ -1,55 +1,51 @@
 """Jump-teaching as a Keras model."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
 import numpy as np
-import pandas as pd
 from keras import ops
 
 from keras_jump import surgery
 from keras_jump.backend import Nest, Tensor
-from keras_jump.data.held_out import HeldOut
 from keras_jump.data.labels import Classes, ClassName
+from keras_jump.data.ledger import UNLABELLED
 from keras_jump.data.source import Batch, EpochPlan, Source
+from keras_jump.label_reporter import LabelReporter
+from keras_jump.layers import mixup
 from keras_jump.network import TwoHeads
 from keras_jump.selection import belief
 from keras_jump.selection.belief_rule import BeliefRule
-from keras_jump.selection.findings import Findings
-from keras_jump.selection.posterior import Beliefs
 from keras_jump.selection.rule import Rule
+from keras_jump.selection.semi_rule import SemiRule
 from keras_jump.selection.single_loss import SingleLossRule
 from keras_jump.settings import Settings, resolve
 from keras_jump.table import NO_ID, Columns
 from keras_jump.training.loop import Logs
-from keras_jump.training.wrapper import Augment, Wrapper, mixed_policy
+from keras_jump.training.wrapper import Augment, mixed_policy
 
-NOTHING_LEARNED = (
-    "Nothing could be learned: on samples that were held out of training, the model did no better than chance. "
-    "The labels may be random or out of step with the inputs, or the model may need more epochs, scaled inputs "
-    "or another learning rate. No label can be judged, so none is flagged and `noise_rate` is NaN."
-)
+RULES: dict[str, type[Rule]] = {"belief": BeliefRule, "semi": SemiRule, "single_loss": SingleLossRule}
 
 
 @keras.saving.register_keras_serializable(package="keras_jump")
-class JumpTeacher(Wrapper):
+class JumpTeacher(LabelReporter):
     """Trains a classifier on labels that are partly wrong, and finds the wrong ones.
 
     Args:
         backbone: Any Keras model that gives features. A feature map or a token sequence is
             averaged. It is trained in place.
         num_classes: The number of classes. Not needed with `class_names`.
-        preset: `"default"`, or `"paper"` for the published method exactly.
+        preset: `"default"`; `"semi"`, which also learns from rejected samples and from those with no
+            label; or `"paper"` for the published method exactly.
         augment: For images: `True` for the paper's blended views, `"weak"`, `"strong"`, or a
             Keras layer of your own. Off by default.
         class_names: The labels, in the order of `predict`'s columns. By default, the sorted
             strings of the first `fit`, or the numbers from 0.
         seed: Governs the heads' initial weights, the shuffling and the augmentation.
-        warmup_epochs: The epochs before selection begins. By default 15% of the first run, which
-            the default preset cuts short when the network starts to memorise.
+        warmup_epochs: The epochs before selection begins. By default 15% of the first run, or 70%
+            for `"semi"`. Except for `"paper"`, it is cut short when the network starts to memorise.
         jump_step: A verdict is used `jump_step - 1` visits after it was made. Default 2.
         threshold: The variance of the bit losses under which the Hadamard head counts a label
             as learned. Default 0.01; 0.001 for `"paper"`.
@@ -109,6 +105,7 @@ class JumpTeacher(Wrapper):
             predict_with=predict_with,
         )
         super().__init__(classes, seed, settings.average_momentum, ("class_loss", "code_loss"), **kwargs)
+        self.mixup = mixup.MixUp(settings.mixup_alpha, self.seed + 7) if settings.mixup_alpha else None
         self.wrap(TwoHeads(backbone, head, classes.count, settings, self.seed, dtype=self.dtype_policy), augment)
 
     @classmethod
@@ -129,50 +126,64 @@ class JumpTeacher(Wrapper):
 
     @property
     def rule(self) -> Rule:
-        kind = BeliefRule if self.settings.criterion == "belief" else SingleLossRule
-        return kind(self.settings, self.num_classes, self.table, self.run_state)
+        return RULES[self.settings.criterion](self.settings, self.num_classes, self.table, self.run_state)
+
+    @property
+    def takes_unlabelled(self) -> bool:
+        return self.settings.criterion == "semi"
 
     def train_step(self, batch: Batch) -> dict[str, Tensor]:
         rule, head = self.rule, self.network.hadamard_head
         stored = self.table.read(batch.ids)  # What earlier visits left.
-        given = ops.one_hot(batch.labels, self.num_classes, dtype="float32")
-        targets = rule.targets(stored, given)
-        x = self.augmented(batch.x, weak_only=self.run_state.tensor("selecting") < 1)
+        x, parts = self._mixed(self.augmented(batch.x, weak_only=self.run_state.tensor("selecting") < 1), batch, stored)
 
         def objective() -> tuple[Tensor, Tensor | None, Nest]:
-            logits, code_logits = self.network.logits(x, training=True)
+            logits, code_logits = self.network.logits(x, training=True, shared=rule.codes_train_backbone())
             probabilities = ops.stop_gradient(ops.softmax(logits))
-            written = self._judge(batch, stored, given, probabilities, ops.stop_gradient(code_logits), trained=True)
-            weights = batch.weights * rule.mask(stored, written)
-            class_losses = -weights * ops.sum(targets * ops.log_softmax(logits), axis=1)
-            code_losses = weights * ops.mean(head.bit_losses(code_logits, head.encode(targets)), axis=1)
+            written = self._judge(batch, stored, probabilities, ops.stop_gradient(code_logits), trained=True)
+            mask, class_losses, code_losses = rule.mask(stored, written), 0, 0
+            for labels, weights, rows in parts:
+                targets, weights = rule.targets(rows, labels, probabilities), weights * mask
+                class_losses -= weights * ops.sum(targets * ops.log_softmax(logits), axis=1)
+                code_losses += weights * ops.mean(head.bit_losses(code_logits, head.encode(targets)), axis=1)
             loss = ops.sum(batch.shares * (class_losses + code_losses))
             any_trusted = ops.any(weights > 0) if rule.masks_batches else None
             return loss, any_trusted, (written, probabilities, class_losses, code_losses)
 
         (written, probabilities, class_losses, code_losses), added = self.update_weights(objective)
-        self._remember(batch, written)
+        self._remember(ops.where(rule.judges_while_training(), batch.ids, NO_ID), written)
         for name, losses in {"class_loss": class_losses, "code_loss": code_losses}.items():
             self.steps.loss_parts[name].update_state(losses, ops.cast(batch.shares > 0, "float32"))
+        if self.takes_unlabelled:  # Keras's metrics need a label in every row.
+            guesses = ops.cast(stored["suggested"], batch.labels.dtype)
+            batch = batch._replace(labels=ops.where(batch.labels >= 0, batch.labels, guesses))
         return self.track(batch, class_losses + code_losses + added, probabilities)
+
+    def _mixed(self, x: Nest, batch: Batch, stored: Columns) -> tuple[Nest, list[tuple[Tensor, Tensor, Columns]]]:
+        """The inputs to train on, and the labels, weights and rows of the table of each sample that is in them."""
+        if self.mixup is None or not self.takes_blends(x):
+            return x, [(batch.labels, batch.weights, stored)]
+        share, partners = self.mixup.draw(x)
+        rest = (1 - share) * self.run_state.tensor("mixup")
+        other = mixup.reordered((batch.labels, rest * batch.weights, stored), partners)
+        return mixup.blend(x, 1 - rest, partners), [(batch.labels, (1 - rest) * batch.weights, stored), other]
 
     def score_step(self, batch: Batch) -> Columns:
         with self.average.in_use(self):
             written = self.judge_step(batch)
-        self._remember(batch, written)
+        self._remember(batch.ids, written)
         return written
 
     def judge_step(self, batch: Batch) -> Columns:
         """Judges a batch by the weights that the network now holds, and writes nothing."""
-        given = ops.one_hot(batch.labels, self.num_classes, dtype="float32")
         logits, code_logits = self.network.logits(batch.x, training=False)
-        return self._judge(batch, self.table.read(batch.ids), given, ops.softmax(logits), code_logits, trained=False)
+        return self._judge(batch, self.table.read(batch.ids), ops.softmax(logits), code_logits, trained=False)
 
     def _judge(
-        self, batch: Batch, stored: Columns, given: Tensor, probabilities: Tensor, code_logits: Tensor, *, trained: bool
+        self, batch: Batch, stored: Columns, probabilities: Tensor, code_logits: Tensor, *, trained: bool
     ) -> Columns:
         """The rows that this visit leaves for later ones."""
-        head = self.network.hadamard_head
+        head, given = self.network.hadamard_head, self.rule.one_hot(batch.labels)
         bits = head.code_length
         variance = ops.var(head.bit_losses(code_logits, head.encode(given)), axis=1) * bits / (bits - 1)
         agrees = ops.equal(ops.argmax(probabilities, axis=1), batch.labels)
@@ -180,9 +191,9 @@ class JumpTeacher(Wrapper):
         evidence = belief.evidence(probabilities, head.similarities(ops.tanh(code_logits)))
         return {**belief.update(stored, evidence, given, trained), **flags, "variance": variance}
 
-    def _remember(self, batch: Batch, written: Columns) -> None:
+    def _remember(self, ids: Tensor, written: Columns) -> None:
         finite = ops.isfinite(written["belief"] + written["variance"])
-        self.table.write(ops.where(finite, batch.ids, NO_ID), written)
+        self.table.write(ops.where(finite, ids, NO_ID), written)
 
     def blank_row(self) -> dict[str, np.ndarray]:
         return self.rule.blank_row()
@@ -214,71 +225,11 @@ class JumpTeacher(Wrapper):
         self.rule.start_selecting()  # Progress has stalled, which is the time to select rather than to stop.
         return True
 
-    def end_run(self) -> None:
-        if self.run_state.get("nothing_learned"):
-            warnings.warn(NOTHING_LEARNED, stacklevel=4)
-
     @property
     def trusted(self) -> np.ndarray:
         """For each id, whether training now trusts its label. During warm-up it trusts all."""
-        if not self.rule.selecting:
-            return np.ones(self.table.size, bool)
-        return np.asarray((self.table.column("flags")[:, 0] + self.table.column("confirmed")) > 0)
-
-    def label_report(self, x: Any = None, y: Any = None, *, batch_size: int | None = None) -> pd.DataFrame:
-        """The training labels, most suspect first; or, given `x` and `y`, those of rows not trained on.
-
-        Returns:
-            A data frame with `id` (for arrays, the row number), `given_label`, `predicted_label`,
-            `label_quality` (the chance that the given label is right) and `is_label_issue`.
-        """
-        held = None if x is None else HeldOut(x, y, None, self.classes, batch_size, None)
-        ids, findings = self.report_rows(held)
-        names: Any = getattr(held or self.ledger, "names", None)
-        return findings.table([names[i] for i in ids] if names else ids, self.class_names)
-
-    def report_rows(self, held: HeldOut | None = None) -> tuple[np.ndarray, Findings]:
-        """What `label_report` shows, by the samples' numbers."""
-        ids, findings = self._findings()
-        if held is not None:
-            self.steps.refresh()
-            scored = self.steps.score(held, "judge_step")
-            new = Beliefs.of(scored, scored["label"], self.num_classes)
-            ids, findings = scored["id"], findings.for_new_samples(new, self.rule.smoothing)
-        if self.run_state.get("nothing_learned"):
-            warnings.warn(NOTHING_LEARNED, stacklevel=3)
-            findings = findings.decided(np.zeros(len(ids), bool))
-        return ids, findings
-
-    @property
-    def noise_rate(self) -> float:
-        """The estimated share of the training labels that are wrong."""
-        findings = self._findings()[1]
-        return float("nan") if self.run_state.get("nothing_learned") else findings.noise_rate
-
-    @property
-    def noise_matrix(self) -> np.ndarray:
-        """Row `k`, column `y`: the estimated share of true class `k` that is labelled `y`. Rows sum to 1."""
-        return self._findings()[1].noise_matrix()
-
-    def __dir__(self) -> list[str]:
-        # To save a model, Keras reads every attribute that is listed, and these two take a pass over the table.
-        return [name for name in super().__dir__() if name not in ("noise_rate", "noise_matrix")]
-
-    def pred_probs(self) -> np.ndarray:
-        """Each training sample's class probabilities, `(samples, classes)` by id, as cleanlab takes them.
-
-        They are in-sample: averages over training visits, not cross-validated predictions.
-        """
-        ids, findings = self._findings()
-        probabilities = np.full((self.table.size, self.num_classes), 1 / self.num_classes)
-        probabilities[ids] = findings.beliefs.dense()
-        return probabilities
-
-    def _findings(self) -> tuple[np.ndarray, Findings]:
-        if self.ledger is None or not self.table.column("visits").any():
-            raise ValueError("No label has been judged yet. Call `fit` first.")
-        return self.rule.findings(self.ledger.labels)
+        trusted = (self.table.column("flags")[:, 0] + self.table.column("confirmed") > 0) | (not self.rule.selecting)
+        return np.asarray(trusted if self.ledger is None else trusted & (self.ledger.labels != UNLABELLED))
 
     def metric_arguments(self, labels: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         if self.network.head.units == 1:  # Metrics written for a sigmoid model, such as AUC, work unchanged.

@@ -4,7 +4,7 @@ import sys
 
 import keras
 import numpy as np
-from helpers import blobs, fit, make_teacher
+from helpers import blobs, f1, fit, flagged, make_teacher
 
 DATA = blobs(size=301)  # Leaves an uneven last batch.
 
@@ -51,6 +51,11 @@ def main(kind):
         if kind == "mirrored":
             for column in teacher.table.weights:
                 np.testing.assert_array_equal(*(copy.numpy()[:-1] for copy in column.value.values))
+    with scope():  # Mixup pairs samples within a replica, so here the weights differ from one device's.
+        teacher = train("semi")
+        fit(teacher, DATA.x, np.where(np.arange(301) < 200, DATA.y, -1), epochs=6)
+        assert f1(flagged(teacher), DATA.wrong[:200]) > 0.9
+        assert (teacher.pred_probs().argmax(1) == DATA.truth).mean() > 0.95
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ HOST_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "Where", "Unique", "Look
 
 
 @tensorflow_only
-def test_the_whole_step_compiles_once_and_needs_no_host(tf, monkeypatch):
+@pytest.mark.parametrize("preset", ["default", "semi"])
+def test_the_whole_step_compiles_once_and_needs_no_host(tf, monkeypatch, preset):
     graphs = {"train_step": [], "score_step": []}
 
     def tracing(step, seen):
@@ -28,7 +29,9 @@ def test_the_whole_step_compiles_once_and_needs_no_host(tf, monkeypatch):
     task = make_task("random", "sym:0.5", 0, limit=300)
     with hardware.computing_in("bfloat16"):
         stack = [keras.layers.Conv2D(4, 4, 4), keras.layers.BatchNormalization(), keras.layers.ReLU()]
-        teacher = kj.JumpTeacher(keras.Sequential(stack), 10, augment=True, warmup_epochs=1, head_width=16)
+        teacher = kj.JumpTeacher(
+            keras.Sequential(stack), 10, preset=preset, augment=True, warmup_epochs=1, head_width=16
+        )
     teacher.compile(keras.optimizers.SGD(0.1, weight_decay=1e-3), jit_compile=True, steps_per_execution=2)
     history = fit(teacher, task.x, task.labels, epochs=4).history
     assert (

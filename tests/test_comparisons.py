@@ -123,8 +123,8 @@ def accuracy(case, task, method):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_default_carries_over(fashion, name):
-    case, scores = CASES[name], {"plain": [], "paper": [], "default": []}
+def test_each_preset_carries_over(fashion, name):
+    case, scores = CASES[name], {"plain": [], "paper": [], "default": [], "semi": []}
     for seed in range(case.seeds):
         task = case.task(fashion, seed)
         for method, values in scores.items():
@@ -134,3 +134,4 @@ def test_the_default_carries_over(fashion, name):
     means = {method: np.mean(values) for method, values in scores.items()}
     print(f"\n{name}:", *(f"{method} {mean:.1f}" for method, mean in means.items()))
     assert means["default"] >= max(means["plain"], means["paper"]) - 0.5
+    assert means["semi"] >= means["default"] - 1.5

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from keras.ops import convert_to_numpy, convert_to_tensor
 
 import keras_jump as kj
-from keras_jump.selection import belief
+from keras_jump.selection import audit, belief
 from keras_jump.selection.posterior import Beliefs, NoiseModel
 from keras_jump.table import IdentifierTable
 
@@ -110,6 +110,21 @@ def test_warmup_ends_when_the_network_starts_to_memorise():
     stop = keras.callbacks.LambdaCallback(on_epoch_end=lambda e, _: setattr(teacher, "stop_training", e == 7))
     trusted = fit(teacher, x, data.y, epochs=1000, callbacks=[stop]).history["trusted"]
     assert trusted[3] < 1
+
+
+@pytest.mark.parametrize(("noise", "allowed"), [(0.2, 0), (0.8, 0.8)])
+def test_warmup_allows_for_noise_only_where_it_is_heavy(noise, allowed):
+    data, teacher = blobs(size=3000, classes=5, noise=noise), make_teacher(5, warmup_epochs=4)
+    fit(teacher, data.x, data.y, epochs=4, batch_size=100)
+    assert teacher.run_state.get("noise_background").sum() == pytest.approx(allowed, abs=0.06)
+    belief_in_truth = teacher.predict(data.x, batch_size=3000, verbose=0)[np.arange(3000), data.truth]
+    assert belief_in_truth.mean() > 0.7  # Fitting the heavy noise as it is would give 0.36.
+
+
+@pytest.mark.parametrize(("held", "strictness"), [(9, 1), (100, 0.5), (1000, 0)])
+def test_a_small_audit_earns_no_leniency_even_if_its_chances_are_all_alike(held, strictness):
+    alike = audit.Chances(np.arange(held) % 2, np.full(held, 0.5))
+    assert audit.Audit.compare(alike, alike, np.array([0.5, 0.5])).strictness == pytest.approx(strictness)
 
 
 def test_hundreds_of_classes():

@@ -211,7 +211,7 @@ def test_unfreezing_between_fits():
     assert np.abs(teacher.backbone.get_weights()[0] - before).max() > 1e-3
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("preset", ["default", "semi", "paper"])
 def test_trusted_labels_are_trained_on_and_never_flagged(preset):
     teacher, confirmed = make_teacher(preset=preset), DATA.wrong & (np.arange(600) < 100)
     fit(teacher, DATA.x, DATA.y, trusted=confirmed)

@@ -20,7 +20,7 @@ def unshaped(**options):
     return make_teacher(model=keras.Sequential(layers), warmup_epochs=2, **options)
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("preset", ["default", "semi", "paper"])
 def test_a_saved_teacher_trains_on_in_a_new_process_as_if_never_stopped(tmp_path, preset):
     teacher = unshaped(preset=preset)
     fit(teacher, DATA.x, NAMES[DATA.y], epochs=3)
@@ -65,10 +65,10 @@ def test_settings_are_stored_resolved_and_newer_versions_are_refused(tmp_path):
     make_teacher(preset="paper", head_width=None).save(tmp_path / "teacher.keras")
     with zipfile.ZipFile(tmp_path / "teacher.keras") as archive:
         config = json.loads(archive.read("config.json"))["config"]
-    assert "preset" not in config and config["format_version"] == 1
+    assert "preset" not in config and config["format_version"] == 2
     assert config["settings"].items() >= {"code_length": 32, "head_width": 512, "threshold": 0.001}.items()
     with pytest.raises(ValueError, match="Upgrade keras_jump"):
-        kj.JumpTeacher.from_config({**config, "format_version": 2})
+        kj.JumpTeacher.from_config({**config, "format_version": 3})
 
 
 def test_the_classifier_loads_without_keras_jump(tmp_path):
@@ -94,15 +94,17 @@ def test_the_classifier_exports_as_a_saved_model(tf, tmp_path):
     np.testing.assert_allclose(served.serve(DATA.x), teacher.predict(DATA.x, verbose=0), atol=1e-5)
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_format_version_1_opens_whole_and_trains_on(preset):
+@pytest.mark.parametrize(("version", "preset"), [(1, "default"), (1, "paper"), (2, "default"), (2, "semi")])
+def test_each_format_version_opens_whole_and_trains_on(version, preset):
     folder = Path(__file__).with_name("saved")
-    teacher, expected = keras.saving.load_model(folder / f"v1-{preset}.keras"), np.load(folder / "v1.npz")
+    teacher = keras.saving.load_model(folder / f"v{version}-{preset}.keras")
+    expected = np.load(folder / f"v{version}.npz")
+    y = expected.get(f"{preset}_y", expected["y"])
     np.testing.assert_allclose(
         teacher.predict(expected["x"], verbose=0), expected[f"{preset}_probabilities"], atol=1e-5
     )
     np.testing.assert_array_equal(teacher.trusted, expected[f"{preset}_trusted"])
     np.testing.assert_array_equal(teacher.table.column("belief"), expected[f"{preset}_belief"])
-    assert list(teacher.label_report().sort_values("id")["given_label"]) == list(expected["y"])
+    assert list(teacher.label_report().sort_values("id")["given_label"]) == [label for label in y if label]
     assert teacher.optimizer.iterations.numpy() > 24
-    assert fit(teacher, expected["x"], expected["y"], initial_epoch=12, epochs=13).history["trusted"][0] < 1
+    assert fit(teacher, expected["x"], y, initial_epoch=12, epochs=13).history["trusted"][0] < 1

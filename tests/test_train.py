@@ -251,6 +251,18 @@ def test_keras_hub_presets(tmp_path, preset):
     assert (predictions["predicted_label"] == predictions["id"].map(truth)).mean() > 0.9
 
 
+def test_semi_trains_on_images_that_have_no_label(tmp_path, capsys):
+    truth = picture_folder(tmp_path / "data", mode="L")
+    (tmp_path / "data/Unlabeled").mkdir()
+    for number, name in enumerate(list(truth)[:120]):
+        (tmp_path / "data" / name).rename(tmp_path / "data" / ("Unlabeled" if number % 2 else "") / Path(name).name)
+        del truth[name]
+    result = train(tmp_path / "data", tmp_path / "run", preset="semi", backbone="mlp", verbose=True)
+    assert "120 samples that have no label" in "".join(capsys.readouterr())
+    assert result.class_names == ["1", "2", "10"] and sorted(result.label_report()["id"]) == sorted(truth)
+    assert found(result, [name for name in truth if not name.startswith(f"{truth[name]}/")]) > 0.9
+
+
 def test_a_run_folder_of_format_1_still_predicts(tmp_path):
     table, truth = table_file(tmp_path / "data.csv")
     predictions = kj.predict(Path(__file__).with_name("saved") / "run-v1", tmp_path / "data.csv")

@@ -40,12 +40,22 @@ def split_off_validation(rows: Rows, share: float) -> tuple[Rows, Rows]:
     kept = math.floor(len(rows) * (1 - share))
     if not 0 < kept < len(rows):
         raise ValueError(f"`validation_split={share}` leaves none of the {len(rows)} rows for one of the two parts.")
+    return _part(rows, slice(kept)), _part(rows, slice(kept, None))
 
-    def part(index: slice) -> Rows:
-        x = tree.map_structure(lambda array: subset(array, index), rows.x)
-        return Rows(x, rows.labels[index], rows.ids[index], rows.weights[index])
 
-    return part(slice(kept)), part(slice(kept, None))
+def labelled(validation: Rows) -> Rows:
+    """The rows that can be validated on."""
+    has_label = validation.labels >= 0
+    if not has_label.any():
+        raise ValueError(
+            "`validation_split` takes the last rows, and none of them has a label. Shuffle the rows first."
+        )
+    return validation if has_label.all() else _part(validation, np.flatnonzero(has_label))
+
+
+def _part(rows: Rows, index: np.ndarray | slice) -> Rows:
+    x = tree.map_structure(lambda array: subset(array, index), rows.x)
+    return Rows(x, rows.labels[index], rows.ids[index], rows.weights[index])
 
 
 def survey(rows: Rows) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,13 @@ def take(x: Nest, index: np.ndarray | slice) -> Nest:
         return np.asarray(rows, "float32" if rows.dtype == "float64" else None)
 
     return rows_of(x) if isinstance(x, np.ndarray) else tree.map_structure(rows_of, x)
+
+
+def batches(x: Any, count: int, size: int) -> Iterator[Any]:
+    """Successive slices of an array, or of a dict of them, as they are."""
+    for start in range(0, count, size):
+        part = slice(start, start + size)
+        yield {key: values[part] for key, values in x.items()} if isinstance(x, dict) else x[part]
 
 
 def check_finite(x: Nest, ids: np.ndarray) -> None:

@@ -8,15 +8,24 @@ import numpy as np
 import pandas as pd
 
 from keras_jump import backend
+from keras_jump.data.ledger import UNLABELLED
 from keras_jump.limits import MAX_CLASSES, check_limit
 
 ClassName = str | int
+MISSING = np.iinfo("int64").min  # What `flatten` gives for no label, among numbers and strings alike.
 
 
 class Classes:
-    """The classes of a model, and the mapping from labels to their numbers."""
+    """The classes of a model, and the mapping from labels to their numbers.
 
-    def __init__(self, count: int | None, names: Sequence[ClassName] | None = None) -> None:
+    Args:
+        unlabelled: Whether NaN, None, `""`, -1 and a one-hot row of zeros are taken to mean no label.
+    """
+
+    def __init__(
+        self, count: int | None, names: Sequence[ClassName] | None = None, *, unlabelled: bool = False
+    ) -> None:
+        self.unlabelled, self.met_minus_one = unlabelled, False
         self.names: list[ClassName] | None = None if names is None else pd.Index(list(names)).tolist()
         if count is None and self.names is not None:
             count = len(self.names)
@@ -37,7 +46,7 @@ class Classes:
     def learn_names(self, labels: np.ndarray) -> None:
         """Takes the sorted strings as the class names, unless there are names already."""
         if self.names is None and labels.dtype.kind == "O":
-            found = sorted(pd.unique(labels))
+            found = sorted(label for label in pd.unique(labels) if label != MISSING)
             if len(found) > self.count:
                 raise ValueError(
                     f"The labels name {len(found)} classes ({_some(found)}), but the model has {self.count}. "
@@ -62,11 +71,28 @@ class Classes:
             labels = labels[:, 0]
         if labels.ndim not in (1, 2):
             raise ValueError(f"Labels must have the shape (N,), (N, 1) or (N, classes). Received: {labels.shape}")
-        if (missing := pd.isna(labels)).any():
+        missing = pd.isna(labels)
+        if self.unlabelled and labels.ndim == 1:
+            known, whole = self._flat(labels[~missing])[0], np.full(len(labels), MISSING)
+            whole = whole.astype(known.dtype)
+            whole[~missing] = self._without_marks(known)
+            return whole, False
+        if missing.any():
             raise ValueError(
                 f"{missing.sum():,} labels are missing (NaN or None), the first in row {np.argwhere(missing)[0, 0]}. "
-                "Leave those rows out, or label them."
+                'Leave those rows out or label them. To train on them too, use preset="semi".'
             )
+        return self._flat(labels)
+
+    def _without_marks(self, labels: np.ndarray) -> np.ndarray:
+        mark: ClassName = "" if labels.dtype.kind == "O" else -1
+        if mark in (self.names or ()):
+            return labels
+        marked = labels == mark
+        self.met_minus_one |= mark == -1 and bool(marked.any())
+        return np.where(marked, MISSING, labels)
+
+    def _flat(self, labels: np.ndarray) -> tuple[np.ndarray, bool]:
         if labels.dtype.kind in "OUST":
             kind = pd.api.types.infer_dtype(labels.astype(object).ravel())
             if labels.ndim == 1 and kind in ("string", "bytes"):
@@ -90,15 +116,21 @@ class Classes:
                 "Multi-label targets are not supported."
             )
         odd = (np.count_nonzero(labels, axis=1) != 1) | (labels.max(axis=1, initial=0) != 1)
+        blank = ~labels.any(axis=1) & self.unlabelled
+        odd &= ~blank
         if odd.any():
             raise ValueError(
                 f"Row {odd.argmax()} of the labels is not one-hot. Each sample needs exactly one class: "
                 "multi-label and soft targets are not supported. For soft ones, pass `y.argmax(axis=1)`."
             )
-        return np.asarray(labels.argmax(axis=1), "int64")
+        return np.where(blank, MISSING, labels.argmax(axis=1))
 
     def encode(self, labels: np.ndarray, *, one_hot: bool = False) -> np.ndarray:
-        """Class numbers for what `flatten` returned."""
+        """Class numbers for what `flatten` returned, and `UNLABELLED` where there is none."""
+        if self.unlabelled and (missing := labels == MISSING).any():
+            numbers = np.full(len(labels), UNLABELLED, "int32")
+            numbers[~missing] = self.encode(labels[~missing], one_hot=one_hot)
+            return numbers
         named_by_numbers = self.names is not None and not isinstance(self.names[0], str)
         if labels.dtype.kind == "O" or (named_by_numbers and not one_hot):
             numbers = pd.Index(self.display_names).get_indexer(pd.Index(labels))
@@ -113,12 +145,16 @@ class Classes:
                 f"Labels must be from 0 to {self.count - 1}, as there are {self.count} classes, but "
                 f"{_some(np.unique(labels[outside]).tolist())} lie out of that range. Raise `num_classes`, or, "
                 "if your classes are numbered otherwise, list their numbers in `class_names`."
+                + (' To train on rows where -1 means no label, use preset="semi".' if (labels == -1).any() else "")
             )
         return labels.astype("int32")
 
     def weights(self, class_weight: Mapping[ClassName, float]) -> np.ndarray:
-        """One weight a class, from a dict whose keys are labels. As in Keras, the others weigh 1."""
-        weights = np.ones(self.count, "float32")
+        """One weight a class, from a dict whose keys are labels. As in Keras, the others weigh 1.
+
+        `UNLABELLED` indexes it too, from the end, and weighs 1.
+        """
+        weights = np.ones(self.count - UNLABELLED, "float32")
         weights[self.encode(self.flatten(list(class_weight))[0])] = list(class_weight.values())
         return weights
 

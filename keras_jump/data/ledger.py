@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-UNSEEN = -1
+UNSEEN, UNLABELLED = -1, -2
 
 
 @dataclasses.dataclass
@@ -12,7 +12,8 @@ class Ledger:
     """A label and a checksum for each id, so that other data is recognised as other.
 
     Attributes:
-        labels: Class numbers; `UNSEEN` for ids that a stream has not delivered.
+        labels: Class numbers; `UNSEEN` for ids that a stream has not delivered, and `UNLABELLED` for
+            samples that have no label.
         checksums: Of each sample's inputs, when it was first seen.
         names: What the report calls each sample, such as its file. `None` for the ids.
         augmented: Whether the stream gives a sample other inputs at each visit.

@@ -11,6 +11,7 @@ from keras_jump.data import arrays, inputs, readers
 from keras_jump.data.ids import Listing
 from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes, ClassName
+from keras_jump.data.ledger import UNLABELLED
 from keras_jump.data.source import Source
 from keras_jump.data.streams import StreamSource
 
@@ -56,11 +57,21 @@ def open_training_data(
         source = arrays.ArraySource(rows, one_hot, batch_size, steps_per_epoch, shuffle)
     _check_classes_present(source.ledger.labels, classes)
     size = len(source.ledger.labels)
-    return source, split_off, None if trusted is None else _as_mask(trusted, size + len(split_off or ()))[:size]
+    confirmed = None if trusted is None else _as_mask(trusted, size + len(split_off or ()))[:size]
+    if confirmed is not None:
+        confirmed &= source.ledger.labels != UNLABELLED
+    return source, split_off and arrays.labelled(split_off), confirmed
 
 
 def _check_classes_present(labels: np.ndarray, classes: Classes) -> None:
     labels = labels[labels >= 0]
+    if not len(labels):
+        raise ValueError("No training sample has a label. Label some samples of each class.")
+    if classes.met_minus_one and classes.names is None and labels.max() == classes.count - 2:
+        raise ValueError(
+            f"Some labels are -1 and none is {classes.count - 1}, so -1 may be a class or may mean no label. "
+            "If it is a class, list the classes in `class_names`; if not, put NaN in its place."
+        )
     if labels.min() == labels.max():
         raise ValueError(
             f"Every training label is {classes.display_names[labels[0]]!r}, and training needs two classes or more. "

@@ -201,7 +201,8 @@ class StreamSource(Source):
             yield Request(both, interleave(np.arange(half), half + np.arange(half)), 2 * half)
 
     def _finite_pass(self, rng: np.random.Generator | None) -> Iterator[Rows]:
-        return itertools.islice(self._one_pass(rng), self.batches_a_pass)
+        """A stream that ends is read to its end, so that a PyDataset hears of that in time."""
+        return itertools.islice(self._one_pass(rng), self.batches_a_pass if self.steps else None)
 
     def sweep(self) -> Iterator[Request]:
         for rows in self._finite_pass(None):

@@ -12,6 +12,7 @@ import pandas as pd
 from keras_jump import backend, hardware
 from keras_jump.board import BoardWriter
 from keras_jump.callbacks import Resume, SelectionMonitor
+from keras_jump.data.inputs import batches
 from keras_jump.experiments import methods
 from keras_jump.experiments.datasets import Task, make_task
 from keras_jump.experiments.runs import JUMP_PRESETS, STOCK, Run
@@ -24,7 +25,7 @@ SELECTION = {"selected": "trusted", "precision": "precision", "recall": "recall"
 
 def predicted_classes(model: keras.Model, x: Any) -> np.ndarray:
     size = int(np.clip(TEST_VALUES // math.prod(x.shape[1:]), 16, 1000))
-    outputs = (model.predict_on_batch(x[start : start + size]) for start in range(0, len(x), size))
+    outputs = map(model.predict_on_batch, batches(x, len(x), size))
     return np.concatenate([keras.tree.flatten(output)[0].argmax(axis=1) for output in outputs])
 
 

@@ -118,7 +118,8 @@ def _teacher(run: Run, task: Task, callbacks: list[Any]) -> JumpTeacher:
     if rate := options.pop("refresh_rate", None):
         callbacks.append(IdentifierTableRefresh(rate))
     if paper := run.paper:
-        preset = dataclasses.replace(preset, warmup_share=paper.warmup_epochs / paper.epochs)
+        if run.name != "jump-semi":
+            preset = dataclasses.replace(preset, warmup_share=paper.warmup_epochs / paper.epochs)
         options.setdefault("predict_with", paper.predict_with if run.name == "jump-paper" else "classifier")
         if run.optimizer == OWN:
             callbacks.append(keras.callbacks.LearningRateScheduler(lambda epoch: paper.rate_at(epoch / run.epochs)))

@@ -12,7 +12,7 @@ from keras_jump.experiments.datasets import short_name
 from keras_jump.experiments.recipes import PUBLISHED, RECIPES, Recipe
 
 NONE, OWN = "none", "own"
-JUMP_PRESETS = {"jump": "default", "jump-paper": "paper"}
+JUMP_PRESETS = {"jump": "default", "jump-semi": "semi", "jump-paper": "paper"}
 STOCK = ("plain", "plain-two-heads", "cleanlab")  # Trained by Keras's own `fit`.
 
 

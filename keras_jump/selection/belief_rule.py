@@ -6,11 +6,11 @@ import numpy as np
 from keras import ops
 
 from keras_jump.backend import Tensor
-from keras_jump.data.ledger import UNSEEN
 from keras_jump.data.source import EpochPlan, Source
 from keras_jump.selection import audit
 from keras_jump.selection.posterior import Beliefs, NoiseModel
 from keras_jump.selection.rule import Rule, Scorer, is_due, phases
+from keras_jump.selection.transitions import Transitions, estimate
 from keras_jump.table import Columns, Rows
 
 HELD, COMPARED = 1, 2  # A sample's part in the audit.
@@ -18,10 +18,16 @@ TARGET_COLUMNS = ("given_share", "suggested", "suggested_share")
 MASTERED = 0.8  # The belief in its label above which a sample may rest.
 EARLY_EPOCHS = 2  # Beliefs move fastest just after warm-up, so every rejected sample is scored then.
 STRICT_POWER, LENIENT_POWER = 0.15, 0.5
+FIRST_NOISE = 0.6  # Assumed before any evidence. Too high a guess only slows learning; too low a one can wreck it.
+HEAVY_NOISE = 0.5, 0.7  # Between these shares of random labels, warm-up goes from ignoring them to allowing for all.
 
 
 class BeliefRule(Rule):
     """Judges all samples between epochs, and leaves those that need no training out of the batches."""
+
+    @property
+    def transitions(self) -> Transitions:
+        return Transitions(self.run, self.num_classes)
 
     def blank_row(self) -> dict[str, np.ndarray]:
         row = super().blank_row()
@@ -32,6 +38,7 @@ class BeliefRule(Rule):
     def blank_run(self) -> dict[str, np.ndarray]:
         return {
             **super().blank_run(),
+            **self.transitions.blank_run(),
             "class_shares": np.zeros(self.num_classes, "float32"),
             "audit_gains": np.full(2, -np.inf, "float32"),
             "strictness": np.ones((), "float32"),
@@ -46,11 +53,20 @@ class BeliefRule(Rule):
     def _smoothing(self, read: Callable[[str], Tensor]) -> Tensor:
         return self.settings.label_smoothing * read("selecting") * (1 - read("strictness"))
 
-    def targets(self, stored: Rows, given: Tensor) -> Tensor:
-        suggested = ops.one_hot(ops.cast(stored["suggested"], "int32"), self.num_classes, dtype="float32")
-        targets = stored["given_share"][:, None] * given + stored["suggested_share"][:, None] * suggested
-        targets *= 1 - self._smoothing(self.run.tensor)
-        return targets + (1 - ops.sum(targets, axis=1, keepdims=True)) * self.run.tensor("class_shares")
+    def suggested(self, stored: Rows, labels: Tensor) -> Tensor:
+        """The table's target, whose sum may fall short of 1."""
+        given, rival = self.one_hot(labels), self.one_hot(stored["suggested"])
+        return stored["given_share"][:, None] * given + stored["suggested_share"][:, None] * rival
+
+    def targets(self, stored: Rows, labels: Tensor, probabilities: Tensor) -> Tensor:
+        targets = self.suggested(stored, labels) * (1 - self._smoothing(self.run.tensor))
+        targets += (1 - ops.sum(targets, axis=1, keepdims=True)) * self.run.tensor("class_shares")
+        decided = (self.run.tensor("selecting") + stored["confirmed"] > 0)[:, None]
+        return ops.where(decided, targets, self.transitions.posterior(labels, probabilities))
+
+    def codes_train_backbone(self) -> Tensor:
+        # With targets that are mostly noise, the head's loss would have the backbone give nothing at all.
+        return self.run.tensor("selecting") > 0
 
     def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
         epoch, warmup_epochs = int(self.run.get("epochs_done")), int(self.run.get("warmup_epochs"))
@@ -62,10 +78,13 @@ class BeliefRule(Rule):
                 source.retain(np.arange(0))
         if self.selecting:
             return self._select(source.ledger.labels, epoch, rng)
+        labels = source.ledger.labels
+        if epoch == 0:
+            shares = np.bincount(labels[labels >= 0], minlength=self.num_classes)
+            self.transitions.assume(FIRST_NOISE, shares / shares.sum())
         if epoch == 0 and epochs_left > warmup_epochs:  # A run that will never select has nothing to measure.
-            labels = source.ledger.labels
             roles = np.zeros(len(labels))
-            held, trained = audit.choose(labels, (labels != UNSEEN) & (self.table.column("confirmed") == 0), rng)
+            held, trained = audit.choose(labels, (labels >= 0) & (self.table.column("confirmed") == 0), rng)
             roles[held], roles[trained] = HELD, COMPARED
             self.table.set_columns(audit=roles)
         roles = self.table.column("audit")
@@ -76,36 +95,42 @@ class BeliefRule(Rule):
         if self.selecting:
             return
         labels, columns = source.ledger.labels, self.table.columns()
+        everyone = Beliefs.of(columns, labels, self.num_classes, np.flatnonzero(columns["visits"] > 0))
         held, trained = (score(np.flatnonzero(columns["audit"] == role)) for role in (HELD, COMPARED))
-        if not held or not trained:
-            return
-        everyone = self._beliefs(columns, labels)
-        shares, held_beliefs = everyone.label_shares(), self._fresh(held)
-        result = audit.Audit.compare(held_beliefs, self._fresh(trained), shares)
+        if held and trained:
+            self._audit(held, trained, everyone, first_visits=columns["visits"].max() == 1)
+        self.update_transitions(everyone.lifted(everyone.label_shares()))
+
+    def _audit(self, held: Columns, trained: Columns, everyone: Beliefs, *, first_visits: bool) -> None:
+        fresh = [Beliefs.of(scored, scored["label"], self.num_classes) for scored in (held, trained)]
+        chances = [audit.Chances(beliefs.labels, self.transitions.label_chances(beliefs)) for beliefs in fresh]
+        result = audit.Audit.compare(chances[0], chances[1], everyone.label_shares())
         last_gain, gain_before_last = self.run.get("audit_gains")
-        learned = self.run.get("learned") or audit.deviations_above_chance(held_beliefs) > 2.5
-        if columns["visits"].max() == 1:  # So far, every belief was formed before its label was taught.
+        learned = self.run.get("learned") or audit.deviations_above_chance(fresh[0]) > 2.5
+        if first_visits:  # So far, every belief was formed before its label was taught.
             learned = learned or audit.deviations_above_chance(everyone) > 3.5
         self.run.put(
             strictness=result.strictness,
             audit_gains=[result.gain, last_gain],
-            stalled=result.has_stalled(last_gain, gain_before_last),
+            stalled=self.has_stalled(result, last_gain, gain_before_last),
             learned=learned,
             nothing_learned=not learned and len(held["id"]) >= audit.FEWEST_TO_TEST,
         )
 
-    def _fresh(self, scored: Columns) -> Beliefs:
-        return Beliefs.of(scored, scored["label"], self.num_classes)
+    def update_transitions(self, beliefs: Beliefs) -> None:
+        """So short a warm-up gains from allowing for noise only where it is heavy."""
+        noise = estimate(beliefs)[0].sum()
+        self.transitions.assume(noise * np.interp(noise, HEAVY_NOISE, (0, 1)), beliefs.label_shares())
 
-    def _beliefs(self, columns: Columns, labels: np.ndarray) -> Beliefs:
-        return Beliefs.of(columns, labels, self.num_classes, np.flatnonzero(columns["visits"] > 0))
+    def has_stalled(self, result: audit.Audit, last_gain: float, gain_before_last: float) -> bool:
+        return result.has_stalled(last_gain, gain_before_last)
 
     def _select(self, labels: np.ndarray, epoch: int, rng: np.random.Generator) -> EpochPlan:
         columns = self.table.columns()
-        judged, confirmed = columns["visits"] > 0, columns["confirmed"] > 0
+        judged, confirmed = (columns["visits"] > 0) & (labels >= 0), columns["confirmed"] > 0
         verdicts = np.ones(len(labels), bool)  # A sample that has not been seen is trusted.
         if judged.any():
-            verdicts[judged] = self.judge(self._beliefs(columns, labels), columns, judged)
+            verdicts[judged] = self.judge(Beliefs.of(columns, labels, self.num_classes, judged), columns, judged)
         else:
             self.run.put(class_shares=np.full(self.num_classes, 1 / self.num_classes))
 
@@ -116,12 +141,12 @@ class BeliefRule(Rule):
             flags[:] = verdicts[:, None]
         elif refresh_rate:
             flags = np.where(is_due(epoch, phase, refresh_rate)[:, None], flags, columns["flags"])
-        columns["given_share"][confirmed], columns["suggested_share"][confirmed] = 1, 0
+        trusted = (flags[:, 0] > 0) | confirmed
+        self.complete_targets(columns, labels, trusted)
         self.table.set_columns(flags=flags, **{name: columns[name] for name in TARGET_COLUMNS})
 
-        trusted = (flags[:, 0] > 0) | confirmed
         resting = self.mastered(columns) & (rng.random(len(labels)) < self.settings.rest_rate)
-        known = labels != UNSEEN
+        known = labels >= 0
         train = next(mask for mask in (trusted & ~resting, trusted, known) if (mask & known).any())
         # One epoch ahead of the flag's rewrite, so that it is made on fresh evidence.
         due = is_due(epoch + 1, phase, refresh_rate or self.settings.rescore_rate)
@@ -141,10 +166,19 @@ class BeliefRule(Rule):
         self.run.put(class_shares=beliefs.class_shares(posterior))
         # A network that memorises comes to believe any label that is let in, so it gets less benefit of the doubt.
         leniency = 1 - float(self.run.get("strictness"))
-        softness = leniency * ~misread
+        self.suggest(columns, judged, beliefs, posterior, leniency * ~misread)
+        power = STRICT_POWER + leniency * (LENIENT_POWER - STRICT_POWER)  # Bayes' rule would have 1.
+        return np.asarray(misread | ((beliefs.probabilities * noise.likelihoods() ** power).argmax(0) == 0))
+
+    def suggest(
+        self, columns: Columns, judged: np.ndarray, beliefs: Beliefs, posterior: np.ndarray, softness: np.ndarray
+    ) -> None:
         rival = posterior[1:].argmax(0)[None] + 1
         columns["given_share"][judged] = 1 - softness * (1 - posterior[0])
         columns["suggested"][judged] = np.take_along_axis(beliefs.classes, rival, 0)[0]
         columns["suggested_share"][judged] = softness * np.take_along_axis(posterior, rival, 0)[0]
-        power = STRICT_POWER + leniency * (LENIENT_POWER - STRICT_POWER)  # Bayes' rule would have 1.
-        return np.asarray(misread | ((beliefs.probabilities * noise.likelihoods() ** power).argmax(0) == 0))
+
+    def complete_targets(self, columns: Columns, labels: np.ndarray, trusted: np.ndarray) -> None:
+        """Overrules the suggestions in `columns`, now that it is known which labels this epoch trusts."""
+        confirmed = columns["confirmed"] > 0
+        columns["given_share"][confirmed], columns["suggested_share"][confirmed] = 1, 0

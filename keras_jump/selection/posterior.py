@@ -18,7 +18,7 @@ OUTVOTED = 1.5
 
 @dataclasses.dataclass(frozen=True)
 class Beliefs:
-    """For each of some samples, a few candidate classes with the given label first.
+    """For each of some samples, a few candidate classes with the given label first, or class 0 if it has none.
 
     Attributes:
         classes: `(candidates, samples)` class numbers.
@@ -31,7 +31,7 @@ class Beliefs:
 
     @classmethod
     def of(cls, columns: Columns, labels: np.ndarray, num_classes: int, rows: Any = ...) -> "Beliefs":
-        classes = np.vstack([labels[rows], columns["rivals"][rows].T.astype("int64")])
+        classes = np.vstack([labels[rows].clip(0), columns["rivals"][rows].T.astype("int64")])
         probabilities = np.vstack([columns["belief"][rows], columns["rival_belief"][rows].T])
         return cls(np.ascontiguousarray(classes), np.ascontiguousarray(probabilities).clip(1e-9), num_classes)
 
@@ -43,6 +43,11 @@ class Beliefs:
     def rest(self) -> np.ndarray:
         """The probability of all the classes that are not candidates."""
         return np.asarray((1 - self.probabilities.sum(0)).clip(0))
+
+    @property
+    def likeliest(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each sample's likeliest class, and its probability."""
+        return np.take_along_axis(self.classes, self.probabilities.argmax(0)[None], 0)[0], self.probabilities.max(0)
 
     def dense(self) -> np.ndarray:
         """The probabilities of all classes, `(samples, classes)`."""
@@ -83,6 +88,10 @@ class Beliefs:
         if estimated_shares.any():
             shares = np.sqrt(shares * (estimated_shares + 0.01 * shares))
             shares /= shares.sum()
+        return self.lifted(shares)
+
+    def lifted(self, shares: np.ndarray) -> "Beliefs":
+        """Lifts each class until it has nearly its share of the samples."""
         sharp, lift = self.probabilities**SHARPNESS, np.ones(self.num_classes, "float32")
         for _ in range(ROUNDS):
             shortfall = (

@@ -1,4 +1,4 @@
-"""What the paper's rule and the default have in common."""
+"""What the rules of all presets have in common."""
 
 import abc
 from collections.abc import Callable
@@ -7,7 +7,6 @@ import numpy as np
 from keras import ops
 
 from keras_jump.backend import Tensor
-from keras_jump.data.ledger import UNSEEN
 from keras_jump.data.source import EpochPlan, Source
 from keras_jump.named_variables import NamedVariables
 from keras_jump.selection import belief
@@ -79,9 +78,21 @@ class Rule(abc.ABC):
         """1 for the rows that this step trains on, else 0."""
         return ops.ones_like(stored["visits"])
 
-    def targets(self, stored: Rows, given: Tensor) -> Tensor:
-        """The class probabilities to train towards."""
-        return given
+    def judges_while_training(self) -> Tensor:
+        """Whether a training step's outputs count as evidence."""
+        return True
+
+    def codes_train_backbone(self) -> Tensor:
+        """Whether the Hadamard head's loss reaches the backbone."""
+        return True
+
+    def one_hot(self, labels: Tensor) -> Tensor:
+        """A sample with no label stands under class 0 in the table."""
+        return ops.one_hot(ops.maximum(ops.cast(labels, "int32"), 0), self.num_classes, dtype="float32")
+
+    def targets(self, stored: Rows, labels: Tensor, probabilities: Tensor) -> Tensor:
+        """The class probabilities to train towards. `probabilities` are this step's own."""
+        return self.one_hot(labels)
 
     def new_flags(self, stored: Rows, ids: Tensor, looks_clean: Tensor) -> Rows:
         """The columns that a step's own verdicts change."""
@@ -96,12 +107,23 @@ class Rule(abc.ABC):
 
     def findings(self, labels: np.ndarray) -> tuple[np.ndarray, Findings]:
         """The ids whose labels are known, and what the table says of them."""
-        columns, ids = self.table.columns(), np.flatnonzero(labels != UNSEEN)
-        visited = columns["visits"] > 0
-        columns["belief"][~visited] = 1
-        beliefs = Beliefs.of(columns, labels, self.num_classes, ids)
-        findings = Findings.estimate(beliefs, self.smoothing)
-        return ids, self.overrule(findings, columns, ids).confirm((columns["confirmed"] > 0)[ids] | ~visited[ids])
+        columns, ids = self.table.columns(), np.flatnonzero(labels >= 0)
+        findings = Findings.estimate(self._beliefs(columns, labels, ids), self.smoothing)
+        unquestioned = (columns["confirmed"] > 0) | (columns["visits"] == 0)
+        return ids, self.overrule(findings, columns, ids).confirm(unquestioned[ids])
+
+    def probabilities(self, labels: np.ndarray) -> np.ndarray:
+        """Every id's belief in each class; even where nothing is known."""
+        columns = self.table.columns()
+        ids = np.flatnonzero((labels >= 0) | (columns["visits"] > 0))
+        probabilities = np.full((len(labels), self.num_classes), 1 / self.num_classes)
+        probabilities[ids] = self._beliefs(columns, labels, ids).dense()
+        return probabilities
+
+    def _beliefs(self, columns: Columns, labels: np.ndarray, ids: np.ndarray) -> Beliefs:
+        """A label is believed until its sample has been visited."""
+        columns["belief"][columns["visits"] == 0] = 1
+        return Beliefs.of(columns, labels, self.num_classes, ids)
 
     def overrule(self, findings: Findings, columns: Columns, ids: np.ndarray) -> Findings:
         """A rule's chance to report its own verdicts."""

@@ -59,6 +59,11 @@ class SelectiveModel(keras.Model):
         """What each column of `predict` stands for."""
         return self.classes.display_names
 
+    @property
+    def takes_unlabelled(self) -> bool:
+        """Whether `fit` takes rows that have no label."""
+        return False
+
     def build_for(self, example: Rows) -> None:
         """Builds the model, if need be, for inputs like these."""
         raise NotImplementedError
@@ -125,18 +130,19 @@ class SelectiveModel(keras.Model):
         Args:
             x: Arrays or memory maps (or a list or dict of them), a `tf.data.Dataset` that went
                 through `with_ids`, or a `keras.utils.PyDataset`.
-            y: Integers, strings or one-hot rows, with one class a sample.
+            y: Integers, strings or one-hot rows, with one class a sample. With `preset="semi"`, NaN,
+                None, `""`, -1 or a row of zeros marks a sample that has no label.
             trusted: One boolean a sample, true where the label is known to be right.
 
         A second `fit` on the same samples goes on from the first. On any others it keeps the
         weights and judges the samples from the start.
         """
         self._check_compiled()
-        classes = Classes(self.classes.count, self.classes.names)  # Kept only once the data has passed its checks.
+        in_training = Classes(self.classes.count, self.classes.names, unlabelled=self.takes_unlabelled)
         source, split_off, confirmed = open_training_data(
             x,
             y,
-            classes,
+            in_training,
             batch_size=self.default_batch_size if batch_size is None and not steps_per_epoch else batch_size,
             steps_per_epoch=steps_per_epoch,
             shuffle=shuffle,
@@ -145,6 +151,7 @@ class SelectiveModel(keras.Model):
             sample_weight=sample_weight,
             trusted=trusted,
         )
+        classes = Classes(in_training.count, in_training.names)  # Kept only once the data has passed its checks.
         validation, held = None, split_off if validation_data is None else validation_data
         if held is not None:
             val_x, val_y, weights = keras.utils.unpack_x_y_sample_weight(held)

@@ -9,11 +9,12 @@ from keras import ops
 from keras_jump import backend
 from keras_jump.data.labels import Classes
 from keras_jump.data.ledger import Ledger
+from keras_jump.selection.transitions import Transitions
 
 if TYPE_CHECKING:
     from keras_jump.training.selective_model import SelectiveModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def check_version(version: int) -> None:
@@ -49,8 +50,10 @@ def load(model: "SelectiveModel", store: Any) -> None:
         raise ValueError("These weights were not saved by a keras_jump model. Load them into its backbone instead.")
     check_version(int(arrays["format_version"]))
     facts = json.loads(arrays["facts"].tobytes())
-    columns = {key.removeprefix("table.") for key in arrays if key.startswith("table.")}
-    if columns and columns != set(model.blank_row()):
+    if arrays["format_version"] == 1 and "run.strictness" in arrays:  # The default rule then allowed for no noise.
+        arrays |= {f"run.{name}": a for name, a in Transitions(model.run_state, model.num_classes).blank_run().items()}
+    state = {key for key in arrays if key.startswith(("table.", "run."))}
+    if state and state != {*(f"table.{n}" for n in model.blank_row()), *(f"run.{n}" for n in model.blank_run())}:
         raise ValueError("These weights were saved under another preset. Load them into a model made as that one was.")
     model.classes = Classes(model.classes.count, facts["class_names"] or model.classes.names)
     model.seed = facts["seed"]

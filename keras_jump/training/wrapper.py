@@ -15,6 +15,10 @@ from keras_jump.training import storage
 from keras_jump.training.selective_model import SelectiveModel
 
 Augment: TypeAlias = bool | str | keras.Layer | None
+LOOKUPS = (
+    *(keras.layers.Embedding, keras.layers.IntegerLookup, keras.layers.CategoryEncoding),
+    *(keras.layers.Hashing, keras.layers.HashedCrossing, keras.layers.Masking),
+)
 
 
 def mixed_policy(backbone: keras.Layer) -> str | None:
@@ -47,6 +51,13 @@ class Wrapper(SelectiveModel):
         if isinstance(self.augmentation, JumpAugmentation):
             return self.augmentation.augment(x, self.run_state.tensor("value_range"), weak_only)
         return x if self.augmentation is None else self.augmentation(x, training=True)
+
+    def takes_blends(self, x: Nest) -> bool:
+        """Whether a mean of two such inputs is an input too, as it is not for token numbers or categories."""
+        given = {keras.backend.standardize_dtype(part.dtype) for part in tree.flatten(x)} - {"uint8"}
+        declared = {part.dtype for part in tree.flatten(input_specs.make_inputs(self._inputs.value))}
+        looks_up = any(isinstance(layer, LOOKUPS) for layer in backend.all_layers(self.backbone))
+        return all("float" in dtype for dtype in given | declared) and not looks_up
 
     def blank_run(self) -> dict[str, np.ndarray]:
         return {**super().blank_run(), "value_range": np.array([0, 255], "float32")}

@@ -40,10 +40,13 @@ class Column:
             return respelled(as_text(cells), self.categories).to_numpy(object)
         return as_text(cells).str.normalize("NFKC").str.lower().to_numpy(object)  # Keras lowers only ASCII letters.
 
-    def unreadable(self, cells: pd.Series) -> pd.Series:
-        """The cells that should be numbers, and are neither that nor a mark of a missing one."""
-        suspects = as_text(cells[np.isnan(self.values(cells))] if self.kind == "number" else cells.head(0))
-        return suspects[~suspects.str.lower().isin(MISSING)]
+    def notes(self, cells: pd.Series, values: np.ndarray) -> list[str]:
+        """On the cells that should be numbers, and are neither that nor a mark of a missing one."""
+        suspects = as_text(cells[np.isnan(values)] if self.kind == "number" else cells.head(0))
+        odd = suspects[~suspects.str.lower().isin(MISSING)]
+        cited = some((f"{cell!r} in row {row}" for row, cell in odd.items()), 3)
+        note = f"Column {self.name}: {len(odd):,} cells are not numbers and count as missing: {cited}."
+        return [note] if len(odd) else []
 
 
 def numbers(cells: pd.Series, decimal_comma: bool) -> tuple[pd.Series, bool | None]:
@@ -84,8 +87,7 @@ def describe(table: pd.DataFrame, text_columns: Sequence[str], notes: list[str])
         kind = "text" if name in text_columns else _kind(name, table[name], values)
         if kind == "number":
             columns.append(column := Column(name, "number", usual_comma if comma is None else comma))
-            if len(odd := column.unreadable(table[name])):
-                notes.append(f"Column {name}: {len(odd):,} cells are not numbers and count as missing: {cited(odd)}.")
+            notes.extend(column.notes(table[name], values.to_numpy()))
         elif kind == "category":
             counts = respelled(as_text(table[name])).value_counts().sort_index()
             common = counts[counts > 1].nlargest(MOST_CATEGORIES).index
@@ -96,10 +98,6 @@ def describe(table: pd.DataFrame, text_columns: Sequence[str], notes: list[str])
             unused.setdefault(kind, []).append(name)
     notes.extend(f"Not used, as they {reason}: the columns {some(names, 12)}." for reason, names in unused.items())
     return columns
-
-
-def cited(cells: pd.Series) -> str:
-    return some((f"{cell!r} in row {row}" for row, cell in cells.items()), 3)
 
 
 def _kind(name: str, cells: pd.Series, values: pd.Series) -> str:

@@ -12,11 +12,11 @@ from keras import layers
 
 from keras_jump import backbones, backend, cluster, hardware, surgery
 from keras_jump.data.files import FileRows
+from keras_jump.data.inputs import batches
 from keras_jump.limits import check_limit
 from keras_jump.teacher import JumpTeacher
 from keras_jump.workflow import feature_cache, planning
 from keras_jump.workflow.console import Console, TrainingBar
-from keras_jump.workflow.model_inputs import batches
 from keras_jump.workflow.planning import Options, Plan
 from keras_jump.workflow.samples import Samples
 
@@ -52,7 +52,7 @@ class Fitting:
                 return feature_cache.features(frozen, preprocessing, plan.inputs.of(samples), self.console)
 
             if self.options.fine_tune:
-                teacher = self._fine_tuned(plan.network, self._on_features(features, None), callbacks)
+                teacher = self._fine_tuned(plan.network, self._probe(features(self.samples)), callbacks)
             else:
                 teacher, fixed = self._on_features(features, callbacks), frozen
         return teacher, keras.Model(fixed.input, teacher.classifier()(fixed.output), name="keras_jump_model")
@@ -64,10 +64,18 @@ class Fitting:
             return scipy.sparse.vstack([scipy.sparse.csr_array(part) for part in parts])
         return np.concatenate(list(parts))
 
-    def _on_features(self, features_of: Any, callbacks: Sequence[Any] | None) -> JumpTeacher:
-        """Without `callbacks` it is the short, first stage of fine-tuning."""
-        x, name = features_of(self.samples), self.plan.body
-        x_test = features_of(self.test) if self.test and callbacks is not None else None
+    def _on_features(self, features_of: Any, callbacks: Sequence[Any]) -> JumpTeacher:
+        x, x_test = features_of(self.samples), self.test and features_of(self.test)
+        return self._fit(self._teacher_of_features(x), x, x_test, callbacks, slow=False)
+
+    def _probe(self, x: np.ndarray) -> JumpTeacher:
+        """The short, first stage of fine-tuning."""
+        teacher, size = self._teacher_of_features(x), planning.batch_size_for(len(x))
+        teacher.fit(x, self.samples.labels, size, planning.epochs_for(len(x), size), 0, trusted=self.trusted)
+        return teacher
+
+    def _teacher_of_features(self, x: Any) -> JumpTeacher:
+        name = self.plan.body
         keras.utils.set_random_seed(self.options.seed)
         with cluster.scope():
             stack = [keras.Input(x.shape[1:]), *planning.BODIES[name]()]
@@ -76,12 +84,7 @@ class Fitting:
             # A linear model has no symmetry to break, and random weights would only be noise to unlearn.
             head = layers.Dense(len(self.class_names), kernel_initializer="zeros") if name == "linear" else None
             width = 16 if name == "linear" and x.shape[1] > 4096 else 128
-            teacher = self._teacher(keras.Sequential(stack), planning.LEARNING_RATES[name], head=head, head_width=width)
-        if callbacks is None:
-            size = planning.batch_size_for(len(self.samples))
-            teacher.fit(x, self.samples.labels, size, planning.epochs_for(len(x), size), 0, trusted=self.trusted)
-            return teacher
-        return self._fit(teacher, x, x_test, callbacks, slow=False)
+            return self._teacher(keras.Sequential(stack), planning.LEARNING_RATES[name], head=head, head_width=width)
 
     def _from_scratch(self, callbacks: Sequence[Any]) -> JumpTeacher:
         x, name = self._pixels(self.samples), self.plan.body

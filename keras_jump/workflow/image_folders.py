@@ -85,9 +85,9 @@ def _classes_in(root: Path, folder: Path, notes: list[str]) -> Samples:
         )
     if others:
         notes.append(f"Left out {len(others):,} files that are not images of a known kind: {some(others)}.")
-    if loose := sorted(path.name for path in folder.iterdir() if is_image(path.name) and not is_clutter(path.name)):
-        notes.append(f"Left out {len(loose):,} images that are in no class folder: {some(loose)}.")
-    return listed(root, names, labels)
+    loose = sorted(path.name for path in folder.iterdir() if is_image(path.name) and not is_clutter(path.name))
+    unlabelled = [(folder / name).relative_to(root).as_posix() for name in loose]
+    return listed(root, names + unlabelled, labels + [""] * len(loose))
 
 
 def path_column(table: pd.DataFrame) -> str | None:

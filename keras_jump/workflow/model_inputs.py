@@ -1,7 +1,7 @@
 """What a trained model takes. `run.json` stores it, so that `predict` reads new data as `train` read the old."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from PIL import Image
 
 from keras_jump.data.images import fitted, image_rows
+from keras_jump.data.inputs import check_finite
 from keras_jump.workflow.columns import Column
 from keras_jump.workflow.samples import ImagePaths, Samples, as_pixels
 from keras_jump.workflow.table_features import input_names
@@ -44,17 +45,9 @@ class ModelInputs:
             return dataclasses.replace(files, decode=lambda path: black + files.decode(path) / 255 * (white - black))
         if (pixels := as_pixels(inputs)) is None:
             raise ValueError(f"This model takes images, and these samples have the shape {inputs.shape[1:]}.")
-        if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-            row = samples.ids[np.argwhere(~np.isfinite(pixels))[0, 0]]
-            raise ValueError(f"Image {row} has a NaN or infinite pixel. Fill in or drop such values.")
+        check_finite(pixels, samples.ids)
         if pixels.shape[1:] != shape and pixels.dtype == "uint8":
             return np.stack([fitted(Image.fromarray(image.squeeze()), shape) for image in pixels])
         if pixels.shape[3] != shape[2]:
             raise ValueError(f"This model takes images of {shape[2]} channels, and these have {pixels.shape[3]}.")
         return pixels
-
-
-def batches(inputs: Any, count: int, size: int) -> Iterator[Any]:
-    for start in range(0, count, size):
-        part = slice(start, start + size)
-        yield {key: values[part] for key, values in inputs.items()} if isinstance(inputs, dict) else inputs[part]

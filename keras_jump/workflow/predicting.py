@@ -6,12 +6,13 @@ import keras
 import numpy as np
 import pandas as pd
 
+from keras_jump.data.inputs import batches
 from keras_jump.data.readers import one_ahead
 from keras_jump.report.spreadsheet import write_csv
 from keras_jump.saving import replacing
-from keras_jump.workflow import columns, pretrained, reading, screening
+from keras_jump.workflow import pretrained, reading, screening
 from keras_jump.workflow.console import Console
-from keras_jump.workflow.model_inputs import ModelInputs, batches
+from keras_jump.workflow.model_inputs import ModelInputs
 from keras_jump.workflow.run_folder import RunFolder
 
 HEADER = b"id,predicted_label,confidence"
@@ -38,12 +39,10 @@ def predict(run: str | Path, data: str | Path, out: str | Path | None = None, *,
     samples = screening.readable(samples, console, alone=True)[0]
     if not len(samples):
         raise ValueError(f"{data} holds no samples.")
-    for column in inputs.columns:
-        if len(odd := column.unreadable(samples.table[column.name])):
-            console.note(
-                f"Column {column.name}: {len(odd):,} cells are not numbers and count as missing: {columns.cited(odd)}."
-            )
     raw, size = inputs.of(samples), 32 if samples.are_images else 2048
+    for column, values in zip(inputs.columns, raw.values() if inputs.columns else (), strict=True):
+        for note in column.notes(samples.table[column.name], values):
+            console.note(note)
     if pretrained.is_hub_preset(record["choices"]["Backbone"]):
         pretrained.import_hub()
     model = keras.saving.load_model(Path(run, "model.keras"))

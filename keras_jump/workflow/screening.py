@@ -19,6 +19,7 @@ from keras_jump.workflow.samples import ImagePaths, Samples
 
 CHUNK = 256
 MOST_NAMED = 20
+NO_LABEL = ("unlabelled", "unlabeled")
 
 
 def _inspect(path: Path) -> tuple[int, int, int, int] | str:
@@ -85,6 +86,29 @@ def with_one_spelling(samples: Samples, console: Console) -> Samples:
     return dataclasses.replace(samples, labels=merged.to_numpy(object))
 
 
+def admitted(samples: Samples, console: Console, *, unlabelled_too: bool) -> Samples:
+    """Reads the usual marks for no label as such, and keeps those samples or leaves them out."""
+    names = set(samples.labels) - {""}
+    marks = {name for name in names if name.casefold() in NO_LABEL}
+    if unlabelled_too and _minus_one_is_a_mark(names - marks):
+        marks.add("-1")
+    samples = dataclasses.replace(samples, labels=np.where(pd.Index(samples.labels).isin(marks), "", samples.labels))
+    if len(ids := samples.ids[samples.labels == ""]):
+        marked = f" ({some(map(repr, sorted(marks)))} means none)" if marks else ""
+        which = f"{len(ids):,} samples that have no label{marked}: {some(ids)}."
+        console.note(f"Also training on {which}" if unlabelled_too else f"Left out {which} --preset semi uses them.")
+    return samples if unlabelled_too else samples.where(samples.labels != "")
+
+
+def _minus_one_is_a_mark(names: set[str]) -> bool:
+    if names == {"-1", "0", "1"}:
+        raise ValueError(
+            "The labels are -1, 0 and 1, so -1 may be a class or may mean no label. "
+            "Give that class another name, or leave those labels empty."
+        )
+    return {"-1", "0"} <= names and all(name.isdigit() for name in names - {"-1"})
+
+
 def class_names(labels: np.ndarray, data: str) -> list[str]:
     names = [name for name in pd.unique(labels) if name]
     count = np.count_nonzero(labels != "")
@@ -103,6 +127,6 @@ def class_names(labels: np.ndarray, data: str) -> list[str]:
 def of_known_classes(test: Samples, names: list[str], console: Console) -> Samples | None:
     labels = respelled(pd.Series(test.labels, dtype=object), names)
     if not (known := labels.isin(names).to_numpy()).all():
-        strange = some(map(repr, labels[~known].unique()))
+        strange = some(repr(label) if label else "no label" for label in labels[~known].unique())
         console.note(f"Left out {(~known).sum():,} test samples whose labels no training sample has: {strange}.")
     return dataclasses.replace(test, labels=labels.to_numpy(object)).where(known) if known.any() else None

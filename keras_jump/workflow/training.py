@@ -17,11 +17,11 @@ from PIL import Image
 from keras_jump import cluster, hardware
 from keras_jump.board import BoardWriter
 from keras_jump.callbacks import Resume, SelectionMonitor
+from keras_jump.label_reporter import NOTHING_LEARNED
 from keras_jump.report.page import Page
 from keras_jump.report.spreadsheet import QUOTE, write_csv
 from keras_jump.saving import replacing
 from keras_jump.settings import resolve
-from keras_jump.teacher import NOTHING_LEARNED
 from keras_jump.workflow import reading, screening
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.corrections import corrected
@@ -37,7 +37,7 @@ CHECKPOINT_SECONDS = 2
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """What `train` found. `test_accuracy` is `None` if the data has no test split."""
+    """What `train` found. `samples` counts those with a label. `test_accuracy` is `None` without a test split."""
 
     folder: Path
     class_names: list[str]
@@ -111,9 +111,8 @@ def train_on(
     samples = screening.with_one_spelling(samples, console)
     samples, trusted = corrected(samples, edits)
     confirmed = dict(zip(samples.ids[trusted].tolist(), samples.labels[trusted], strict=True))
-    if len(unlabelled := samples.ids[samples.labels == ""]):
-        console.note(f"Left out {len(unlabelled):,} samples that have no label: {some(unlabelled)}.")
-    samples, facts = screening.readable(samples.where(samples.labels != ""), console)
+    samples = screening.admitted(samples, console, unlabelled_too=options.preset == "semi")
+    samples, facts = screening.readable(samples, console)
     names, trusted = screening.class_names(samples.labels, title), pd.Index(samples.ids).isin(list(confirmed))
     test = test and screening.of_known_classes(screening.readable(test, console)[0], names, console)
 
@@ -149,7 +148,7 @@ def train_on(
     report.index.name = None
     history = teacher.history.history
     accuracy = history["val_accuracy"][-1] if test else None
-    result = Result(folder.path, names, len(samples), int(report["is_label_issue"].sum()), teacher.noise_rate, accuracy)
+    result = Result(folder.path, names, len(report), int(report["is_label_issue"].sum()), teacher.noise_rate, accuracy)
     if not cluster.is_chief():
         return result
 

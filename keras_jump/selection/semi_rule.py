@@ -1,0 +1,91 @@
+"""The rule of `preset="semi"`, described in docs/semi.md."""
+
+import numpy as np
+from keras import ops
+
+from keras_jump.backend import Tensor
+from keras_jump.data.ledger import UNLABELLED
+from keras_jump.data.source import EpochPlan, Source
+from keras_jump.selection import audit
+from keras_jump.selection.belief_rule import BeliefRule
+from keras_jump.selection.posterior import Beliefs
+from keras_jump.selection.rule import is_due, phases
+from keras_jump.table import Columns, Rows
+
+TABLE_SHARE = 0.6  # After warm-up, the table's say in a target.
+CONFIDENCE_POWER = 2
+SURE = 0.6, 0.8  # Between these means of the top belief, suggestions and mixup rise to their whole strength.
+MEMORISED = 0.045  # Warm-up ends once the audit's gap is this share of what knowing every label would gain.
+QUICK_TO_MEMORISE = 6, 12  # Between these lengths of warm-up, they stop being needed however unsure the model is.
+FULL_MIXUP = 0.5  # From this share of rejected and unlabelled samples on, mixup has its whole strength.
+
+
+class SemiRule(BeliefRule):
+    """Trains on every sample: on its label as far as the noise allows, and on the class that the table suggests."""
+
+    def blank_run(self) -> dict[str, np.ndarray]:
+        strengths = {name: np.zeros((), "float32") for name in ("table_share", "mixup")}
+        return {**super().blank_run(), **strengths}
+
+    def judges_while_training(self) -> Tensor:
+        return self.run.tensor("selecting") < 1
+
+    def codes_train_backbone(self) -> Tensor:
+        return False
+
+    def targets(self, stored: Rows, labels: Tensor, probabilities: Tensor) -> Tensor:
+        posterior = self.transitions.posterior(ops.maximum(labels, 0), probabilities)
+        posterior = ops.where(labels[:, None] >= 0, posterior, probabilities)
+        given, suggested = self.one_hot(labels), self.suggested(stored, labels)
+        # What the table is unsure of goes to the prediction itself, and so has no gradient.
+        suggested += (1 - ops.sum(suggested, axis=1, keepdims=True)) * probabilities
+        targets = posterior + self.run.tensor("table_share") * (suggested - posterior)
+        return ops.where((stored["confirmed"] > 0)[:, None], given, targets)
+
+    def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
+        plan, unlabelled = super().plan(source, rng, epochs_left), source.ledger.labels == UNLABELLED
+        if not self.selecting:
+            return EpochPlan(plan.train & ~unlabelled, plan.score)
+        columns, epoch = self.table.columns(), int(self.run.get("epochs_done"))
+        unvisited, strength = columns["visits"] == 0, self._strength(columns, epoch)
+        doubted = (unlabelled | (columns["flags"][:, 0] == 0)).mean()
+        self.run.put(table_share=strength * TABLE_SHARE, mixup=strength * min(1, doubted / FULL_MIXUP))
+        due = is_due(
+            epoch, phases(np.arange(self.table.size)), self.run.get("refresh_rate") or self.settings.rescore_rate
+        )
+        return EpochPlan(~(unlabelled & unvisited), due | unvisited | (epoch == self.run.get("warmup_epochs")))
+
+    def _strength(self, columns: Columns, epoch: int) -> float:
+        """Suggestions and mixup hold back learning as well as memorising, so a model that still learns gets less."""
+        warmup_epochs = float(self.run.get("warmup_epochs"))
+        top_beliefs = np.maximum(columns["belief"], columns["rival_belief"][:, 0])
+        sure = float(np.interp(top_beliefs.sum() / max(1, np.count_nonzero(columns["visits"])), SURE, (0.1, 1)))
+        if self.run.get("stalled"):
+            return max(sure, float(np.interp(warmup_epochs, QUICK_TO_MEMORISE, (1, 0))))
+        return sure * min(1, (epoch + 1 - warmup_epochs) / max(1, warmup_epochs))
+
+    def update_transitions(self, beliefs: Beliefs) -> None:
+        self.transitions.refit(beliefs)
+
+    def has_stalled(self, result: audit.Audit, last_gain: float, gain_before_last: float) -> bool:
+        """This warm-up does no harm until the network memorises, if the audit is large enough to see that."""
+        if result.vagueness > audit.PRECISE:
+            return super().has_stalled(result, last_gain, gain_before_last)
+        least_gap = max(result.error, 0.1 * result.gain, MEMORISED * self.transitions.most_gain())
+        return result.gap > least_gap and result.learns_less_than_it_memorises(last_gain)
+
+    def suggest(
+        self, columns: Columns, judged: np.ndarray, beliefs: Beliefs, posterior: np.ndarray, softness: np.ndarray
+    ) -> None:
+        self._suggest_likeliest(columns, judged, beliefs)
+
+    def complete_targets(self, columns: Columns, labels: np.ndarray, trusted: np.ndarray) -> None:
+        rows = np.flatnonzero((labels == UNLABELLED) & (columns["visits"] > 0))
+        if len(rows):
+            beliefs = Beliefs.of(columns, labels, self.num_classes, rows).lifted(self.run.get("class_shares"))
+            self._suggest_likeliest(columns, rows, beliefs)
+        columns["given_share"][:] = trusted & (labels >= 0)
+        columns["suggested_share"] *= 1 - columns["given_share"]
+
+    def _suggest_likeliest(self, columns: Columns, rows: np.ndarray, beliefs: Beliefs) -> None:
+        columns["suggested"][rows], columns["suggested_share"][rows] = beliefs.sharpened(CONFIDENCE_POWER).likeliest

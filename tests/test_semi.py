@@ -1,0 +1,174 @@
+"""`preset="semi"`: its arithmetic, heavy noise, and rows that have no label."""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import accuracy, backbone, blobs, f1, fit, flagged, make_teacher, spy_on_steps
+from hypothesis import given
+from hypothesis import strategies as st
+from keras.ops import convert_to_numpy, convert_to_tensor
+
+import keras_jump as kj
+from keras_jump.data.labels import Classes
+from keras_jump.data.ledger import UNLABELLED
+from keras_jump.named_variables import NamedVariables
+from keras_jump.selection.posterior import Beliefs
+from keras_jump.selection.transitions import Transitions
+from keras_jump.workflow import screening
+from keras_jump.workflow.console import Console
+from keras_jump.workflow.samples import Samples
+
+
+def semi(classes=3, **options):
+    return make_teacher(classes, preset="semi", **options)
+
+
+def fitted_matrix(truth, labels, classes):
+    """The transitions that beliefs which are sure of the truth lead to."""
+    rivals = np.where(truth == labels, (labels + 1) % classes, truth)
+    belief = np.where(truth == labels, 0.99, 0.01).astype("float32")
+    transitions = Transitions(NamedVariables("run"), classes)
+    transitions.run.allocate(transitions.blank_run())
+    transitions.assume(0.6, np.bincount(labels, minlength=classes) / len(labels))
+    for _ in range(15):
+        transitions.refit(Beliefs(np.stack([labels, rivals]), np.stack([belief, 1 - belief]), classes))
+    return convert_to_numpy(transitions.likelihoods(convert_to_tensor(np.arange(classes, dtype="int32")))).T
+
+
+@given(st.integers(2, 12), st.floats(0, 0.6), st.floats(0, 0.4))
+def test_transitions_recover_a_background_and_a_flipped_pair(classes, spread, flipped):
+    truth = np.arange(2000 * classes) % classes
+    labels = kj.noise.symmetric(kj.noise.asymmetric(truth, flipped, {0: 1}, seed=0), spread, seed=1)
+    matrix = fitted_matrix(truth, labels, classes)
+    np.testing.assert_allclose(matrix.sum(axis=1), 1, atol=1e-4)
+    np.testing.assert_allclose(matrix, pd.crosstab(truth, labels, normalize="index"), atol=0.05)
+
+
+def test_a_pair_is_never_taken_to_outvote_the_truth():
+    truth = np.arange(3000) % 3
+    matrix = fitted_matrix(truth, kj.noise.asymmetric(truth, 0.8, {0: 1}, seed=0), 3)
+    assert matrix[0, 0] > matrix[0, 1] > 0.4
+
+
+def test_targets_match_a_hand_calculation():
+    teacher = semi(2)
+    teacher.run_state.allocate(teacher.blank_run())
+    teacher.rule.transitions.assume(0.6, np.array([0.5, 0.5]))  # A label is right 70% of the time.
+    teacher.run_state.put(table_share=0.4)
+    # A trusted label, a rejected one, none, and a confirmed one.
+    rows = {"given_share": [1, 0, 0, 1], "suggested": [0] * 4, "suggested_share": [0, 0.5, 0.5, 0]}
+    rows = {name: convert_to_tensor(column, "float32") for name, column in (rows | {"confirmed": [0, 0, 0, 1]}).items()}
+    labels, p = convert_to_tensor([1, 1, UNLABELLED, 1], "int32"), convert_to_tensor([[0.8, 0.2]] * 4, "float32")
+    posterior = 0.2 * 0.7 / (0.2 * 0.7 + 0.8 * 0.3)
+    second = np.array([0.6 * posterior + 0.4, 0.6 * posterior + 0.4 * 0.1, 0.6 * 0.2 + 0.4 * 0.1, 1])
+    np.testing.assert_allclose(convert_to_numpy(teacher.rule.targets(rows, labels, p)).T, [1 - second, second], 1e-5)
+
+
+def test_under_heavy_noise_every_sample_trains_and_the_wrong_labels_are_found():
+    data, teacher = blobs(size=1500, classes=5, noise=0.75), semi(5)
+    seen = spy_on_steps(teacher)
+    history = fit(teacher, data.x, data.y, epochs=12, batch_size=100).history
+    assert sorted(np.concatenate(seen["train_step"][-15:])) == list(range(1500))
+    assert accuracy(teacher, data.x, data.truth) > 0.95 and f1(flagged(teacher), data.wrong) > 0.95
+    assert history["trusted"][-1] == pytest.approx(1 - data.wrong.mean(), abs=0.05)
+    assert teacher.noise_rate == pytest.approx(data.wrong.mean(), abs=0.04)
+    rejected = ~teacher.trusted
+    assert (teacher.table.column("suggested") == data.truth)[rejected].mean() > 0.95
+
+
+def test_rows_with_no_label_are_trained_on_and_get_their_class():
+    data, names, teacher = blobs(noise=0.2), np.array(["a", "b", "c"], object), semi(warmup_epochs=5)
+    labelled, seen = np.arange(600) % 4 == 0, spy_on_steps(teacher)
+    y = np.where(labelled, names[data.y], None)
+    options = {"validation_split": 0.2, "class_weight": {"c": 2}, "trusted": ~labelled}
+    assert fit(teacher, data.x, y, **options).history["val_accuracy"][-1] == pytest.approx(
+        (data.y == data.truth)[480::4].mean()
+    )
+    labelled, truth = labelled[:480], data.truth[:480]
+    assert labelled[np.concatenate(seen["train_step"][:20])].all()  # Warm-up has nothing to teach the others.
+    assert sorted(np.concatenate(seen["train_step"][-15:])) == list(range(480))
+    assert (teacher.pred_probs().argmax(1) == truth).mean() > 0.98 and not teacher.trusted[~labelled].any()
+    assert (teacher.table.column("suggested") == truth)[~labelled].mean() > 0.98
+    assert sorted(teacher.label_report()["id"]) == list(np.flatnonzero(labelled))
+    assert f1(flagged(teacher), data.wrong[:480:4]) > 0.85
+    with pytest.raises(ValueError, match="labels are missing"):
+        teacher.evaluate(data.x, y)
+
+
+def test_a_stream_may_have_rows_with_no_label():
+    data, teacher = blobs(noise=0), semi(warmup_epochs=3)
+
+    class Batches(keras.utils.PyDataset):
+        num_batches = 12
+
+        def __getitem__(self, index):
+            rows = slice(50 * index, 50 * index + 50)
+            return data.x[rows], data.y[rows] if index < 4 else np.full(50, -1)
+
+    fit(teacher, Batches(), epochs=6)
+    assert len(teacher.label_report()) == 200 and (teacher.pred_probs().argmax(1) == data.truth).mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    ("y", "names"),
+    [
+        ([1, -1, 0], None),
+        (np.array([1, np.nan, 0]), None),
+        (pd.Series([1, pd.NA, 0], dtype="Int64"), None),
+        (np.array([[1], [-1], [0]], "int8"), None),
+        (np.array([[0, 1], [0, 0], [1, 0]]), None),
+        (["b", None, "a"], None),
+        (np.array([b"b", b"", b"a"]), None),
+        (pd.Series(["b", np.nan, "a"], dtype="category"), None),
+        ([1, None, -1], [-1, 1]),
+    ],
+)
+def test_each_usual_mark_means_no_label(y, names):
+    classes = Classes(2, names, unlabelled=True)
+    labels, one_hot = classes.flatten(y)
+    classes.learn_names(labels)
+    assert list(classes.encode(labels, one_hot=one_hot)) == [1, UNLABELLED, 0]
+
+
+@pytest.mark.parametrize(
+    ("preset", "y", "options", "message"),
+    [
+        ("default", [0, 1, 2, -1], {}, 'preset="semi"'),
+        ("paper", [0, 1, 2, None], {}, 'preset="semi"'),
+        ("semi", [0, 1, -1, -1], {}, "-1 may be a class"),
+        ("semi", [None] * 4, {}, "No training sample has a label"),
+        ("semi", [0, 1, 2, -1], {"validation_split": 0.25}, "none of them has a label"),
+    ],
+)
+def test_missing_labels_that_cannot_be_used_are_refused(preset, y, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(make_teacher(preset=preset), np.zeros((4, 8)), y, **options)
+
+
+def test_the_marks_for_no_label_in_files():
+    def read(*labels, semi=True):
+        samples = Samples.numbered(np.zeros(len(labels)), labels)
+        return list(screening.admitted(samples, Console(False), unlabelled_too=semi).labels)
+
+    assert read("cat", "Unlabeled", "dog") == ["cat", "", "dog"]
+    assert read(0, 1, 2, -1) == ["0", "1", "2", ""] and read(-1, 1) == ["-1", "1"]
+    assert read(-1, "unlabelled", 0, "", 1, semi=False) == ["-1", "0", "1"]
+    with pytest.raises(ValueError, match="-1 may be a class"):
+        read(-1, 0, 1)
+
+
+def test_only_inputs_that_can_be_averaged_are_mixed():
+    floats = np.zeros((2, 8), "float32")
+    tokens = keras.Sequential([keras.Input((8,)), keras.layers.Embedding(9, 4)])
+    assert semi().takes_blends(floats) and semi().takes_blends(floats.astype("uint8"))
+    assert not semi().takes_blends(floats.astype("int32")) and not semi(model=tokens).takes_blends(floats)
+
+
+def test_weights_of_another_preset_are_refused(tmp_path):
+    teacher = make_teacher()
+    teacher.table.reset(4, teacher.blank_row())
+    teacher.run_state.allocate(teacher.blank_run())
+    teacher.save_weights(tmp_path / "default.weights.h5")
+    with pytest.raises(ValueError, match="another preset"):
+        kj.JumpTeacher(backbone(), 3, preset="semi", head_width=16).load_weights(tmp_path / "default.weights.h5")
