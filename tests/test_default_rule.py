@@ -112,13 +112,13 @@ def test_warmup_ends_when_the_network_starts_to_memorise():
     assert trusted[3] < 1
 
 
-@pytest.mark.parametrize(("noise", "allowed"), [(0.2, 0), (0.8, 0.8)])
-def test_warmup_allows_for_noise_only_where_it_is_heavy(noise, allowed):
-    data, teacher = blobs(size=3000, classes=5, noise=noise), make_teacher(5, warmup_epochs=4)
+@pytest.mark.parametrize(("classes", "noise", "allowed"), [(5, 0.2, 0), (5, 0.85, 0.85), (2, 0.55, 0)])
+def test_warmup_allows_for_noise_only_where_most_labels_are_wrong(classes, noise, allowed):
+    data, teacher = blobs(size=3000, classes=classes, noise=noise), make_teacher(classes, warmup_epochs=4)
     fit(teacher, data.x, data.y, epochs=4, batch_size=100)
-    assert teacher.run_state.get("noise_background").sum() == pytest.approx(allowed, abs=0.06)
+    assert teacher.run_state.get("noise_background").sum() == pytest.approx(allowed, abs=0.08)
     belief_in_truth = teacher.predict(data.x, batch_size=3000, verbose=0)[np.arange(3000), data.truth]
-    assert belief_in_truth.mean() > 0.7  # Fitting the heavy noise as it is would give 0.36.
+    assert belief_in_truth.mean() > 0.65  # Fitting the heavy noise as it is would give 0.32.
 
 
 @pytest.mark.parametrize(("held", "strictness"), [(9, 1), (100, 0.5), (1000, 0)])

@@ -77,6 +77,12 @@ def test_under_heavy_noise_every_sample_trains_and_the_wrong_labels_are_found():
     assert (teacher.table.column("suggested") == data.truth)[rejected].mean() > 0.95
 
 
+def test_a_set_too_small_to_audit_gets_the_short_warmup_and_firm_suggestions():
+    data, teacher = blobs(size=150), semi()
+    trusted = fit(teacher, data.x, data.y, epochs=14).history["trusted"]
+    assert trusted[2] < 1 and teacher.run_state.get("table_share") == 1 and f1(flagged(teacher), data.wrong) > 0.9
+
+
 def test_rows_with_no_label_are_trained_on_and_get_their_class():
     data, names, teacher = blobs(noise=0.2), np.array(["a", "b", "c"], object), semi(warmup_epochs=5)
     labelled, seen = np.arange(600) % 4 == 0, spy_on_steps(teacher)

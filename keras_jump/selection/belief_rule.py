@@ -19,7 +19,12 @@ MASTERED = 0.8  # The belief in its label above which a sample may rest.
 EARLY_EPOCHS = 2  # Beliefs move fastest just after warm-up, so every rejected sample is scored then.
 STRICT_POWER, LENIENT_POWER = 0.15, 0.5
 FIRST_NOISE = 0.6  # Assumed before any evidence. Too high a guess only slows learning; too low a one can wreck it.
-HEAVY_NOISE = 0.5, 0.7  # Between these shares of random labels, warm-up goes from ignoring them to allowing for all.
+MOSTLY_WRONG = 0.45, 0.63  # Between these shares of wrong labels, warm-up comes to allow for all the noise.
+
+
+def heaviness(noise: float, label_shares: np.ndarray) -> float:
+    """From 0 to 1, for a share `noise` of random labels. Among few classes, many of those are right by chance."""
+    return float(np.interp(noise * (1 - label_shares @ label_shares), MOSTLY_WRONG, (0, 1)))
 
 
 class BeliefRule(Rule):
@@ -80,8 +85,8 @@ class BeliefRule(Rule):
             return self._select(source.ledger.labels, epoch, rng)
         labels = source.ledger.labels
         if epoch == 0:
-            shares = np.bincount(labels[labels >= 0], minlength=self.num_classes)
-            self.transitions.assume(FIRST_NOISE, shares / shares.sum())
+            shares = np.bincount(labels[labels >= 0], minlength=self.num_classes) / np.count_nonzero(labels >= 0)
+            self.transitions.assume(FIRST_NOISE * heaviness(1, shares), shares)
         if epoch == 0 and epochs_left > warmup_epochs:  # A run that will never select has nothing to measure.
             roles = np.zeros(len(labels))
             held, trained = audit.choose(labels, (labels >= 0) & (self.table.column("confirmed") == 0), rng)
@@ -119,8 +124,8 @@ class BeliefRule(Rule):
 
     def update_transitions(self, beliefs: Beliefs) -> None:
         """So short a warm-up gains from allowing for noise only where it is heavy."""
-        noise = estimate(beliefs)[0].sum()
-        self.transitions.assume(noise * np.interp(noise, HEAVY_NOISE, (0, 1)), beliefs.label_shares())
+        noise, shares = estimate(beliefs)[0].sum(), beliefs.label_shares()
+        self.transitions.assume(noise * heaviness(noise, shares), shares)
 
     def has_stalled(self, result: audit.Audit, last_gain: float, gain_before_last: float) -> bool:
         return result.has_stalled(last_gain, gain_before_last)

@@ -7,9 +7,10 @@ from keras_jump.backend import Tensor
 from keras_jump.data.ledger import UNLABELLED
 from keras_jump.data.source import EpochPlan, Source
 from keras_jump.selection import audit
-from keras_jump.selection.belief_rule import BeliefRule
+from keras_jump.selection.belief_rule import HELD, BeliefRule
 from keras_jump.selection.posterior import Beliefs
 from keras_jump.selection.rule import is_due, phases
+from keras_jump.settings import Settings
 from keras_jump.table import Columns, Rows
 
 TABLE_SHARE = 0.6  # After warm-up, the table's say in a target.
@@ -17,6 +18,7 @@ CONFIDENCE_POWER = 2
 SURE = 0.6, 0.8  # Between these means of the top belief, suggestions and mixup rise to their whole strength.
 MEMORISED = 0.045  # Warm-up ends once the audit's gap is this share of what knowing every label would gain.
 QUICK_TO_MEMORISE = 6, 12  # Between these lengths of warm-up, they stop being needed however unsure the model is.
+BLIND = 60, 140  # From this few held samples to this many, the audit comes to be able to see memorising.
 FULL_MIXUP = 0.5  # From this share of rejected and unlabelled samples on, mixup has its whole strength.
 
 
@@ -44,12 +46,17 @@ class SemiRule(BeliefRule):
 
     def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
         plan, unlabelled = super().plan(source, rng, epochs_left), source.ledger.labels == UNLABELLED
-        if not self.selecting:
-            return EpochPlan(plan.train & ~unlabelled, plan.score)
         columns, epoch = self.table.columns(), int(self.run.get("epochs_done"))
-        unvisited, strength = columns["visits"] == 0, self._strength(columns, epoch)
+        # Where the audit cannot see memorising, take it to be quick: warm up as briefly as the default, then be firm.
+        caution = (1 - unlabelled.mean()) * np.interp(np.count_nonzero(columns["audit"] == HELD), BLIND, (1, 0))
+        if not self.selecting:
+            if epoch == 0 and self.settings.warmup_epochs is None and self.settings.warmup_share:
+                kept = 1 - caution * max(0, 1 - Settings.warmup_share / self.settings.warmup_share)
+                self.run.put(warmup_epochs=max(1, round(kept * self.run.get("warmup_epochs"))))
+            return EpochPlan(plan.train & ~unlabelled, plan.score)
+        unvisited, strength = columns["visits"] == 0, max(caution, self._strength(columns, epoch))
         doubted = (unlabelled | (columns["flags"][:, 0] == 0)).mean()
-        self.run.put(table_share=strength * TABLE_SHARE, mixup=strength * min(1, doubted / FULL_MIXUP))
+        self.run.put(table_share=max(caution, strength * TABLE_SHARE), mixup=strength * min(1, doubted / FULL_MIXUP))
         due = is_due(
             epoch, phases(np.arange(self.table.size)), self.run.get("refresh_rate") or self.settings.rescore_rate
         )
