@@ -9,6 +9,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Nothing that the tests cache or prepare lands in the home folder.
 os.environ["KERAS_HOME"] = tempfile.mkdtemp()
 os.environ["TFDS_DATA_DIR"] = os.environ["KERAS_HOME"] + "/tfds"
+# Many tests compile the same step.
+os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["KERAS_HOME"] + "/jax"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 if "PYTEST_XDIST_WORKER" in os.environ:
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
         os.environ.setdefault(name, "1")

@@ -1,4 +1,4 @@
-"""The default and the paper's rule beside plain training, on real data. Run with `-m slow -s` to see the figures."""
+"""The presets beside plain training, on real data. Run with `-m slow -s` to see the figures."""
 
 import dataclasses
 import importlib.util

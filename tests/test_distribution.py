@@ -29,6 +29,7 @@ def two_workers():
     return [{**os.environ, "TF_CONFIG": json.dumps(config)} for config in configs]
 
 
+@pytest.mark.slow
 @tensorflow_only
 def test_two_workers_match_one_device():
     with ThreadPoolExecutor(2) as pool:
@@ -61,6 +62,7 @@ main()
 """
 
 
+@pytest.mark.slow
 @tensorflow_only
 def test_train_on_a_cluster_goes_on_after_a_worker_is_killed(tmp_path):
     truth = picture_folder(tmp_path / "data")

@@ -252,7 +252,7 @@ def test_keras_hub_presets(tmp_path, preset):
 
 
 def test_semi_trains_on_images_that_have_no_label(tmp_path, capsys):
-    truth = picture_folder(tmp_path / "data", mode="L")
+    truth = picture_folder(tmp_path / "data")
     (tmp_path / "data/Unlabeled").mkdir()
     for number, name in enumerate(list(truth)[:120]):
         (tmp_path / "data" / name).rename(tmp_path / "data" / ("Unlabeled" if number % 2 else "") / Path(name).name)
