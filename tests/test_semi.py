@@ -83,6 +83,13 @@ def test_a_set_too_small_to_audit_gets_the_short_warmup_and_firm_suggestions():
     assert trusted[2] < 1 and teacher.run_state.get("table_share") == 1 and f1(flagged(teacher), data.wrong) > 0.9
 
 
+def test_in_a_long_run_a_rejected_label_loses_all_its_say():
+    data, teacher, shares = blobs(size=1500), semi(warmup_epochs=5), []
+    record = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: shares.append(teacher.run_state.get("table_share")))
+    fit(teacher, data.x, data.y, epochs=21, batch_size=250, callbacks=[record])
+    np.testing.assert_allclose(np.take(shares, [4, 10, 15, 20]), [0, 0.6, 0.8, 1], atol=0.01)
+
+
 def test_rows_with_no_label_are_trained_on_and_get_their_class():
     data, names, teacher = blobs(noise=0.2), np.array(["a", "b", "c"], object), semi(warmup_epochs=5)
     labelled, seen = np.arange(600) % 4 == 0, spy_on_steps(teacher)

@@ -7,7 +7,7 @@ from keras_jump.backend import Tensor
 from keras_jump.data.ledger import UNLABELLED
 from keras_jump.data.source import EpochPlan, Source
 from keras_jump.selection import audit
-from keras_jump.selection.belief_rule import HELD, BeliefRule
+from keras_jump.selection.belief_rule import HELD, BeliefRule, heaviness
 from keras_jump.selection.posterior import Beliefs
 from keras_jump.selection.rule import is_due, phases
 from keras_jump.settings import Settings
@@ -18,6 +18,8 @@ CONFIDENCE_POWER = 2
 SURE = 0.6, 0.8  # Between these means of the top belief, suggestions and mixup rise to their whole strength.
 MEMORISED = 0.045  # Warm-up ends once the audit's gap is this share of what knowing every label would gain.
 QUICK_TO_MEMORISE = 6, 12  # Between these lengths of warm-up, they stop being needed however unsure the model is.
+TAKEOVER = 2, 4  # Between these multiples of warm-up's length, the table's say becomes whole.
+SHORTEST_WARMUP = 5  # For that, a shorter one counts as this many epochs.
 BLIND = 60, 140  # From this few held samples to this many, the audit comes to be able to see memorising.
 FULL_MIXUP = 0.5  # From this share of rejected and unlabelled samples on, mixup has its whole strength.
 
@@ -46,21 +48,36 @@ class SemiRule(BeliefRule):
 
     def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
         plan, unlabelled = super().plan(source, rng, epochs_left), source.ledger.labels == UNLABELLED
-        columns, epoch = self.table.columns(), int(self.run.get("epochs_done"))
-        # Where the audit cannot see memorising, take it to be quick: warm up as briefly as the default, then be firm.
-        caution = (1 - unlabelled.mean()) * np.interp(np.count_nonzero(columns["audit"] == HELD), BLIND, (1, 0))
+        epoch = int(self.run.get("epochs_done"))
         if not self.selecting:
-            if epoch == 0 and self.settings.warmup_epochs is None and self.settings.warmup_share:
-                kept = 1 - caution * max(0, 1 - Settings.warmup_share / self.settings.warmup_share)
-                self.run.put(warmup_epochs=max(1, round(kept * self.run.get("warmup_epochs"))))
+            if epoch == 0 and self.settings.warmup_epochs is None:
+                self._shorten_warmup(self._caution(unlabelled))
             return EpochPlan(plan.train & ~unlabelled, plan.score)
-        unvisited, strength = columns["visits"] == 0, max(caution, self._strength(columns, epoch))
+        columns = self.table.columns()
+        self._set_shares(columns, epoch, unlabelled)
+        rate, unvisited = self.run.get("refresh_rate") or self.settings.rescore_rate, columns["visits"] == 0
+        due = is_due(epoch, phases(np.arange(self.table.size)), rate) | (epoch == self.run.get("warmup_epochs"))
+        return EpochPlan(~(unlabelled & unvisited), due | unvisited)
+
+    def _caution(self, unlabelled: np.ndarray) -> float:
+        """From 0 to 1. Where the audit is too small to see memorising, that is taken to be quick."""
+        held = np.count_nonzero(self.table.column("audit") == HELD)
+        return float((1 - unlabelled.mean()) * np.interp(held, BLIND, (1, 0)))
+
+    def _shorten_warmup(self, caution: float) -> None:
+        if self.settings.warmup_share > Settings.warmup_share:
+            kept = 1 - caution * (1 - Settings.warmup_share / self.settings.warmup_share)
+            self.run.put(warmup_epochs=max(1, round(kept * self.run.get("warmup_epochs"))))
+
+    def _set_shares(self, columns: Columns, epoch: int, unlabelled: np.ndarray) -> None:
+        """The table's share of this epoch's targets, and the part of mixup's that is used."""
+        caution = self._caution(unlabelled)
+        strength = max(caution, self._strength(columns, epoch))
+        # Any say that a rejected label keeps gets it memorised in the end.
+        warmups = epoch / max(SHORTEST_WARMUP, self.run.get("warmup_epochs"))
+        table_share = max(caution, np.interp(warmups, TAKEOVER, (TABLE_SHARE * strength, 1)))
         doubted = (unlabelled | (columns["flags"][:, 0] == 0)).mean()
-        self.run.put(table_share=max(caution, strength * TABLE_SHARE), mixup=strength * min(1, doubted / FULL_MIXUP))
-        due = is_due(
-            epoch, phases(np.arange(self.table.size)), self.run.get("refresh_rate") or self.settings.rescore_rate
-        )
-        return EpochPlan(~(unlabelled & unvisited), due | unvisited | (epoch == self.run.get("warmup_epochs")))
+        self.run.put(table_share=table_share, mixup=strength * min(1, doubted / FULL_MIXUP))
 
     def _strength(self, columns: Columns, epoch: int) -> float:
         """Suggestions and mixup hold back learning as well as memorising, so a model that still learns gets less."""
@@ -72,7 +89,10 @@ class SemiRule(BeliefRule):
         return sure * min(1, (epoch + 1 - warmup_epochs) / max(1, warmup_epochs))
 
     def update_transitions(self, beliefs: Beliefs) -> None:
-        self.transitions.refit(beliefs)
+        if heaviness(1, beliefs.label_shares()) < 1:  # Between two classes, noise looks just like confusion.
+            super().update_transitions(beliefs)
+        else:
+            self.transitions.refit(beliefs)
 
     def has_stalled(self, result: audit.Audit, last_gain: float, gain_before_last: float) -> bool:
         """This warm-up does no harm until the network memorises, if the audit is large enough to see that."""
