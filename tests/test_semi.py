@@ -15,7 +15,7 @@ from keras_jump.data.ledger import UNLABELLED
 from keras_jump.named_variables import NamedVariables
 from keras_jump.selection.posterior import Beliefs
 from keras_jump.selection.transitions import Transitions
-from keras_jump.workflow import screening
+from keras_jump.workflow import reading, screening
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.samples import Samples
 
@@ -166,9 +166,16 @@ def test_the_marks_for_no_label_in_files():
 
     assert read("cat", "Unlabeled", "dog") == ["cat", "", "dog"]
     assert read(0, 1, 2, -1) == ["0", "1", "2", ""] and read(-1, 1) == ["-1", "1"]
+    assert read("0.0", "1.0", "2.0", "-1.0")[-1] == ""
     assert read(-1, "unlabelled", 0, "", 1, semi=False) == ["-1", "0", "1"]
     with pytest.raises(ValueError, match="-1 may be a class"):
         read(-1, 0, 1)
+
+
+@pytest.mark.parametrize("y", [[1, np.nan, 0], [1, -1, 0], [[0, 1], [0, 0], [1, 0]]])
+def test_an_npz_keeps_its_class_names_beside_missing_labels(tmp_path, y):
+    np.savez(tmp_path / "d.npz", x=np.zeros((3, 2)), y=y, class_names=["a", "b"])
+    assert list(reading.read_labelled(tmp_path / "d.npz", None, [])[0].labels) == ["b", "", "a"]
 
 
 def test_only_inputs_that_can_be_averaged_are_mixed():

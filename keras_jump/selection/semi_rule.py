@@ -74,7 +74,7 @@ class SemiRule(BeliefRule):
         caution = self._caution(unlabelled)
         strength = max(caution, self._strength(columns, epoch))
         # Any say that a rejected label keeps gets it memorised in the end.
-        warmups = epoch / max(SHORTEST_WARMUP, self.run.get("warmup_epochs"))
+        warmups = epoch / max(SHORTEST_WARMUP, float(self.run.get("warmup_epochs")))
         table_share = max(caution, np.interp(warmups, TAKEOVER, (TABLE_SHARE * strength, 1)))
         doubted = (unlabelled | (columns["flags"][:, 0] == 0)).mean()
         self.run.put(table_share=table_share, mixup=strength * min(1, doubted / FULL_MIXUP))

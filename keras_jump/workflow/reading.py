@@ -148,15 +148,17 @@ def _labelled_arrays(path: Path, label_name: str | None) -> tuple[Samples, Sampl
 
     def split(x_names: Sequence[str], y_names: Sequence[str]) -> Samples:
         x, y = _input_array(arrays, x_names, path), _array(arrays, y_names, path)
-        if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-            y = y.argmax(axis=1)
+        if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) <= 1).all():
+            y = np.where(y.any(axis=1), y.argmax(axis=1), np.nan)
         if y.size != len(x):
             raise ValueError(
                 f"{path} has {len(x):,} samples and labels of shape {y.shape}. It needs one class for each."
             )
         labels = as_text(pd.Series(y.ravel()))
         names = {str(number): name for number, name in enumerate(as_text(pd.Series(arrays.get("class_names", []))))}
-        return Samples.numbered(x, labels.map(names) if labels.isin(list(names)).all() else labels)
+        found = set(labels) - {""}
+        named = found <= set(names) or (names and found == {*names, "-1"})  # What has no name then has no label.
+        return Samples.numbered(x, labels.map(names) if named else labels)
 
     train = split(INPUT_ARRAYS, [label_name] if label_name else LABEL_ARRAYS)
     return train, split(["x_test"], ["y_test"]) if find("x_test", arrays) and find("y_test", arrays) else None

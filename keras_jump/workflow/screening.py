@@ -14,7 +14,7 @@ from keras_jump.data.files import decoders
 from keras_jump.data.images import open_image
 from keras_jump.limits import MAX_CLASSES, check_limit
 from keras_jump.workflow.console import Console
-from keras_jump.workflow.names import natural, respelled, some
+from keras_jump.workflow.names import natural, plain, respelled, some
 from keras_jump.workflow.samples import ImagePaths, Samples
 
 CHUNK = 256
@@ -88,10 +88,10 @@ def with_one_spelling(samples: Samples, console: Console) -> Samples:
 
 def admitted(samples: Samples, console: Console, *, unlabelled_too: bool) -> Samples:
     """Reads the usual marks for no label as such, and keeps those samples or leaves them out."""
-    names = set(samples.labels) - {""}
-    marks = {name for name in names if name.casefold() in NO_LABEL}
-    if unlabelled_too and _minus_one_is_a_mark(names - marks):
-        marks.add("-1")
+    spellings = {plain(name): name for name in set(samples.labels) - {""}}
+    marks = {spellings.pop(mark) for mark in NO_LABEL if mark in spellings}
+    if unlabelled_too and _minus_one_is_a_mark(set(spellings)):
+        marks.add(spellings["-1"])
     samples = dataclasses.replace(samples, labels=np.where(pd.Index(samples.labels).isin(marks), "", samples.labels))
     if len(ids := samples.ids[samples.labels == ""]):
         marked = f" ({some(map(repr, sorted(marks)))} means none)" if marks else ""
