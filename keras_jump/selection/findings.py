@@ -33,7 +33,9 @@ class Findings:
         """Bayes' rule, with the noise between classes estimated from the same samples."""
         # Smoothed targets and short runs make the beliefs hedge, which would leave even plain errors in doubt.
         unsmoothed = beliefs.unsmoothed(HEDGE * smoothing)
-        for power in POWERS:
+        # The more classes, the more a label outweighs a rival, and so does the trace left by a first, even belief.
+        least = round(1 + np.log10(beliefs.num_classes) / 10, 1)
+        for power in (power for power in POWERS if power >= least):
             sharpened = unsmoothed.sharpened(power)
             if sharpened.probabilities.max(0).mean() >= SETTLED:
                 break
