@@ -19,14 +19,16 @@ from keras_jump.experiments.runs import JUMP_PRESETS, STOCK, Run
 from keras_jump.training.progress import Progress
 
 CHECKPOINT_SECONDS = 10
-TEST_VALUES = 1 << 17  # Input values in a batch of test rows.
+TEST_VALUES = {"cpu": 1 << 17, "gpu": 1 << 22}  # Input values in a batch of test rows.
 SELECTION = {"selected": "trusted", "precision": "precision", "recall": "recall", "iou": "iou"}
 
 
 def predicted_classes(model: keras.Model, x: Any) -> np.ndarray:
-    size = int(np.clip(TEST_VALUES // math.prod(x.shape[1:]), 16, 1000))
-    outputs = map(model.predict_on_batch, batches(x, len(x), size))
-    return np.concatenate([keras.tree.flatten(output)[0].argmax(axis=1) for output in outputs])
+    values = TEST_VALUES["gpu" if backend.gpu_capability() else "cpu"]
+    size = int(np.clip(values // math.prod(x.shape[1:]), 16, 1000))
+    # Not `predict_on_batch`: on JAX with `steps_per_execution`, Keras 3.16 takes its rows for batches.
+    outputs = model.predict(((part,) for part in batches(x, len(x), size)), steps=math.ceil(len(x) / size), verbose=0)
+    return np.asarray(keras.tree.flatten(outputs)[0].argmax(axis=1))
 
 
 class Recorder(keras.callbacks.Callback):
@@ -93,11 +95,13 @@ def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
         )
     reporting = time.perf_counter() - recorder.clock if flagged is not None else 0
     history = pd.DataFrame({key: pd.Series(values) for key, values in model.history.history.items()})
-    recalls = np.mean(history.pop("class_recalls").tail(_last_epochs(run)).tolist(), axis=0)
+    # Early stopping ends with the weights of its best epoch.
+    final = [history["val_accuracy"].idxmax()] if "val_accuracy" in history else history.index[-_last_epochs(run) :]
+    recalls = np.mean(history.pop("class_recalls")[final].tolist(), axis=0)
     history.rename_axis("epoch").to_csv(folder / "history.csv")
     accuracies, last = history["test_accuracy"], history.iloc[-1]
     measures = {
-        "accuracy": accuracies.tail(_last_epochs(run)).mean(),
+        "accuracy": accuracies[final].mean(),
         "last_ten_accuracy": accuracies.tail(10).mean(),
         "best_accuracy": accuracies.max(),
         "worst_recall": recalls.min(),

@@ -13,7 +13,7 @@ from keras_jump.experiments.recipes import PUBLISHED, RECIPES, Recipe
 
 NONE, OWN = "none", "own"
 JUMP_PRESETS = {"jump": "default", "jump-semi": "semi", "jump-paper": "paper"}
-STOCK = ("plain", "plain-two-heads", "cleanlab")  # Trained by Keras's own `fit`.
+STOCK = ("plain", "plain-early-stopping", "plain-two-heads", "cleanlab")  # Trained by Keras's own `fit`.
 
 
 def parse_method(method: str) -> tuple[str, dict[str, Any]]:

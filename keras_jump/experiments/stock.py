@@ -15,10 +15,10 @@ Parts = Callable[[], tuple[keras.Model, keras.Optimizer]]  # A new backbone and 
 Trained = tuple[keras.Model, np.ndarray | None]
 
 
-def _fit(parts: Parts, task: Task, rows: Any, **fitting: Any) -> keras.Model:
+def _fit(parts: Parts, task: Task, rows: Any, metrics: list[str] | None = None, **fitting: Any) -> keras.Model:
     backbone, optimizer = parts()
     model = keras.Sequential([backbone, keras.layers.Dense(task.num_classes, "softmax", dtype="float32")])
-    model.compile(optimizer, "sparse_categorical_crossentropy")
+    model.compile(optimizer, "sparse_categorical_crossentropy", metrics=metrics)
     model.fit(task.x[rows], task.labels[rows], **fitting)
     return model
 
@@ -26,6 +26,21 @@ def _fit(parts: Parts, task: Task, rows: Any, **fitting: Any) -> keras.Model:
 def plain(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any]) -> Trained:
     """Cross-entropy on every label."""
     return _fit(parts, task, slice(None), callbacks=callbacks, **fitting), None
+
+
+def plain_early_stopping(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any]) -> Trained:
+    """What a careful user does: averaged weights, from the epoch that did best on a tenth of the given labels."""
+
+    def averaging() -> tuple[keras.Model, keras.Optimizer]:
+        backbone, optimizer = parts()
+        return backbone, optimizer.from_config(optimizer.get_config() | {"use_ema": True, "ema_momentum": 0.99})
+
+    order = np.random.permutation(len(task.x))
+    held, rows = np.split(order, [len(order) // 10])
+    stopping = keras.callbacks.EarlyStopping("val_accuracy", patience=5, restore_best_weights=True)
+    callbacks = [keras.callbacks.SwapEMAWeights(swap_on_epoch=True), stopping, *callbacks]
+    validation = task.x[held], task.labels[held]
+    return _fit(averaging, task, rows, ["accuracy"], callbacks=callbacks, validation_data=validation, **fitting), None
 
 
 def plain_two_heads(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any]) -> Trained:
