@@ -44,6 +44,7 @@ def demo(out: Path, overwrite: bool) -> None:
 @click.argument("data")
 @click.option("--out", type=FOLDER, required=True, help="Where to write the model, the labels and the report.")
 @click.option("--label-column", help="A table's column of labels. Default: the one named label, class or target.")
+@click.option("--id-column", help="A table's own id for each row, by which corrections find it. Default: one named id.")
 @click.option("--text-column", "text_columns", multiple=True, help="A column to read as text, if it is not seen to be.")
 @click.option("--ignore-column", "ignore_columns", multiple=True, help="A column not to learn from.")
 @click.option(

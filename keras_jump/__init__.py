@@ -6,7 +6,7 @@ from keras_jump import backbones, baselines, callbacks, layers, noise
 from keras_jump.data.ids import image_dataset_from_directory, with_ids
 from keras_jump.settings import Settings
 from keras_jump.teacher import JumpTeacher
-from keras_jump.workflow.predicting import predict
+from keras_jump.workflow.predicting import load_model, predict
 from keras_jump.workflow.training import train
 
 __version__ = importlib.metadata.version("keras-jump")
@@ -18,6 +18,7 @@ __all__ = [
     "callbacks",
     "image_dataset_from_directory",
     "layers",
+    "load_model",
     "noise",
     "predict",
     "train",

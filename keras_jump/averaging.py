@@ -38,7 +38,7 @@ class WeightAverage(NamedVariables):
     def _followed(self, network: keras.Layer) -> dict[str, keras.Variable]:
         if not self.momentum:
             return {}
-        moving = {id(w) for w in network.trainable_weights} | {id(w) for w, _ in _batch_statistics(network)}
+        moving = {id(w) for w in network.trainable_weights} | {id(w) for w, _ in batch_statistics(network)}
         owned = [w for layer in network.layers if not isinstance(layer, NamedVariables) for w in layer.weights]
         return {str(index): weight for index, weight in enumerate(owned) if id(weight) in moving}
 
@@ -48,7 +48,7 @@ class WeightAverage(NamedVariables):
 
     def before_step(self, network: keras.Layer) -> list[Tensor]:
         """What `update` needs to know of the time before the forward pass."""
-        return [weight * 1.0 for weight, _ in _batch_statistics(network)] if self.momentum else []
+        return [weight * 1.0 for weight, _ in batch_statistics(network)] if self.momentum else []
 
     def update(self, network: keras.Layer, statistics_before: list[Tensor]) -> None:
         if not self.momentum:
@@ -57,7 +57,7 @@ class WeightAverage(NamedVariables):
         # statistics, which are then averaged over the same steps as the weights.
         of_batch = {
             id(weight): before + (weight - before) / (1 - momentum)
-            for (weight, momentum), before in zip(_batch_statistics(network), statistics_before, strict=True)
+            for (weight, momentum), before in zip(batch_statistics(network), statistics_before, strict=True)
         }
         steps = self.by_name["steps"]
         rate = 1 - ops.minimum(self.momentum, steps / (steps + RAMP))
@@ -79,7 +79,8 @@ class WeightAverage(NamedVariables):
             self.put(swapped=average)
 
 
-def _batch_statistics(network: keras.Layer) -> list[tuple[keras.Variable, float]]:
+def batch_statistics(network: keras.Layer) -> list[tuple[keras.Variable, float]]:
+    """The moving means and variances of the BatchNorm layers that train, each with its momentum."""
     return [
         (weight, layer.momentum)
         for layer in backend.all_layers(network)

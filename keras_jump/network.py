@@ -20,7 +20,7 @@ class TwoHeads(keras.Layer):
     def __init__(
         self,
         backbone: keras.Model,
-        head: layers.Dense | None,
+        head: surgery.Head | None,
         num_classes: int,
         settings: Settings,
         seed: int,
@@ -56,15 +56,20 @@ class TwoHeads(keras.Layer):
                 raise ValueError(surgery.ENDS_IN_PROBABILITIES)
         self.may_be_probabilities = False
 
+    @property
+    def has_one_unit(self) -> bool:
+        return surgery.class_count(self.head) == 1
+
     def _features(self, inputs: Nest, training: bool) -> Tensor:
         return self.pool(self.backbone(inputs, training=training))
 
     def _class_logits(self, features: Tensor) -> Tensor:
         # From the weights, as the user's own layer may end in a softmax.
-        logits = ops.matmul(ops.cast(features, "float32"), ops.cast(self.head.kernel, "float32"))
+        kernel = ops.reshape(ops.cast(self.head.kernel, "float32"), self.head.kernel.shape[-2:])
+        logits = ops.matmul(ops.cast(features, "float32"), kernel)
         if self.head.use_bias:
             logits += ops.cast(self.head.bias, "float32")
-        if self.head.units == 1:
+        if self.has_one_unit:
             logits = ops.concatenate([ops.zeros_like(logits), logits], axis=1)
         return logits / self.settings.temperature
 
@@ -89,15 +94,19 @@ class TwoHeads(keras.Layer):
         signs = ops.sign(self.hadamard_head.logits(features, training))
         return ops.softmax(self._vote_scale * self.hadamard_head.similarities(signs))
 
+    def calibrated_weights(self) -> list[np.ndarray]:
+        """The kernel and bias of a Dense layer whose softmax is the classifier's prediction."""
+        kernel = ops.convert_to_numpy(self.head.kernel).reshape(self.head.kernel.shape[-2:])
+        weights = [kernel, ops.convert_to_numpy(self.head.bias) if self.head.use_bias else np.zeros(kernel.shape[1])]
+        if self.has_one_unit:
+            weights = [np.concatenate([np.zeros_like(w), w], axis=-1) for w in weights]
+        return [w / self.settings.temperature for w in weights]
+
     def plain_model(self, inputs: Nest) -> keras.Model:
         """What `call` computes, in stock layers. It shares the backbone."""
-        x = self.pool(self.backbone(inputs))
+        x = self.pool(surgery.for_inference(self.backbone, inputs))
         if self.settings.predict_with == "classifier":
-            weights = [ops.convert_to_numpy(self.head.kernel), np.zeros(self.head.units)]
-            weights[1] += ops.convert_to_numpy(self.head.bias) if self.head.use_bias else 0
-            if self.head.units == 1:
-                weights = [np.concatenate([np.zeros_like(w), w], axis=-1) for w in weights]
-            weights = [w / self.settings.temperature for w in weights]
+            weights = self.calibrated_weights()
         else:
             for dense in self.hadamard_head.dense_layers:
                 x = dense(x)

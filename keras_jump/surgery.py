@@ -1,12 +1,17 @@
 """Taking the user's model apart, and putting a plain classifier together."""
 
+import inspect
 import tempfile
 from pathlib import Path
+from typing import TypeAlias
 
 import keras
 from keras import layers
 
 from keras_jump import backend
+from keras_jump.hub import positions
+
+Head: TypeAlias = layers.Dense | layers.Conv2D
 
 _SQUASHING = (keras.activations.softmax, keras.activations.sigmoid, keras.activations.log_softmax)
 _POOLS = {3: layers.GlobalAveragePooling1D, 4: layers.GlobalAveragePooling2D, 5: layers.GlobalAveragePooling3D}
@@ -46,8 +51,25 @@ def _peel(model: keras.Model) -> tuple[keras.Model | None, keras.Operation | Non
     return None, None
 
 
-def split_classifier(model: keras.Model) -> tuple[keras.Model, layers.Dense]:
-    """The backbone and the last Dense layer of a classifier, sharing its weights."""
+def class_count(head: Head) -> int:
+    """The head's outputs: 1 for a sigmoid."""
+    return int(head.units if isinstance(head, layers.Dense) else head.filters)
+
+
+def _convolution_as_head(body: keras.Model, last: keras.Operation) -> tuple[keras.Model | None, Head | None]:
+    """MobileNets end in a 1 by 1 convolution. Averaged or on one pixel, that is a Dense layer on averaged features."""
+    shape = getattr(body, "output_shape", ())
+    flattens = isinstance(last, layers.Flatten | layers.Reshape) and shape[1:-1] == (1, 1)
+    if flattens or isinstance(last, layers.GlobalAveragePooling2D):
+        rest, head = _peel(body)
+        form = [getattr(head, name, None) for name in ("kernel_size", "strides", "groups", "data_format", "activation")]
+        if type(head) is layers.Conv2D and form == [(1, 1), (1, 1), 1, "channels_last", keras.activations.linear]:
+            return rest, head
+    return None, None
+
+
+def split_classifier(model: keras.Model) -> tuple[keras.Model, Head]:
+    """The backbone of a classifier and the layer that gives its logits, sharing its weights."""
     body, last = _peel(model)
     is_sigmoid = False
     while last is not None:
@@ -55,15 +77,17 @@ def split_classifier(model: keras.Model) -> tuple[keras.Model, layers.Dense]:
         if not _is_activation(last) or body is None:
             break
         body, last = _peel(body)
-    if not isinstance(last, layers.Dense) or last.activation not in (*_SQUASHING, keras.activations.linear):
+    if body is not None and not isinstance(last, layers.Dense):
+        body, last = _convolution_as_head(body, last)
+    if not isinstance(last, Head) or last.activation not in (*_SQUASHING, keras.activations.linear):
         raise ValueError(
             "`from_classifier` needs a Sequential or Functional model with one output, which ends in a Dense layer "
-            "of logits or probabilities. For any other, pass the part that gives features as "
+            "(or a 1 by 1 convolution) of logits or probabilities. For any other, pass the part that gives features as "
             "`JumpTeacher(backbone, num_classes=...)`."
         )
-    if is_sigmoid and last.units > 1:
+    if is_sigmoid and class_count(last) > 1:
         raise ValueError(
-            f"This model ends in {last.units} sigmoid units, as multi-label models do, and those are not "
+            f"This model ends in {class_count(last)} sigmoid units, as multi-label models do, and those are not "
             "supported. For one class a sample, end it in a softmax."
         )
     if body is None or not body.layers:
@@ -99,6 +123,16 @@ def pooling_for(features: keras.KerasTensor) -> keras.Layer:
     return _POOLS.get(rank, layers.Identity)(name="pool")
 
 
+def for_inference(model: keras.Layer, inputs: backend.Nest) -> backend.Nest:
+    """Calls a model in a graph that will be served, where nobody passes `training`.
+
+    Keras's image layers then take it to be true, and before Keras 3.16 so do all the layers after them.
+    """
+    arguments = (inspect.signature(layer.call).parameters.get("training") for layer in backend.all_layers(model))
+    assumes_training = any(argument is not None and argument.default is True for argument in arguments)
+    return model(inputs, training=False) if assumes_training else model(inputs)
+
+
 def independent_copy(model: keras.Model) -> keras.Model:
     """A copy with weights and vocabularies of its own, also where the layers are not registered with Keras."""
     known: dict[str, object] = {}
@@ -110,4 +144,6 @@ def independent_copy(model: keras.Model) -> keras.Model:
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "copy.keras"))
         # Safe mode guards against other people's files. This one was written a line above.
-        return keras.saving.load_model(Path(folder, "copy.keras"), known, compile=False, safe_mode=False)
+        copy = keras.saving.load_model(Path(folder, "copy.keras"), known, compile=False, safe_mode=False)
+    positions.carry_over(model, copy)
+    return copy

@@ -13,6 +13,7 @@ from keras_jump.backend import Nest, Tensor
 from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.ledger import UNLABELLED
 from keras_jump.data.source import Batch, EpochPlan, Source
+from keras_jump.hub.preprocessing import Tokenizing, with_preprocessing
 from keras_jump.label_reporter import LabelReporter
 from keras_jump.layers import mixup
 from keras_jump.network import TwoHeads
@@ -55,7 +56,8 @@ class JumpTeacher(LabelReporter):
             features, from 128 to 512; 512 for `"paper"`.
         initial_table: For `"paper"`: `"warmup"` (the default), `"random"` or `"instant"`.
         predict_with: `"classifier"` (the default), or `"hadamard"` for the nearest code.
-        head: The Dense layer to use as the classifier. `from_classifier` sets it.
+        head: The layer to use as the classifier. `from_classifier` sets it.
+        tokenizing: A KerasHub text classifier's preprocessing. `from_classifier` sets it.
 
     Example:
 
@@ -85,7 +87,8 @@ class JumpTeacher(LabelReporter):
         head_width: int | None = None,
         initial_table: str | None = None,
         predict_with: str | None = None,
-        head: keras.layers.Dense | None = None,
+        head: surgery.Head | None = None,
+        tokenizing: Tokenizing | None = None,
         **kwargs: Any,
     ) -> None:
         kwargs.setdefault("dtype", mixed_policy(backbone))
@@ -104,7 +107,10 @@ class JumpTeacher(LabelReporter):
             initial_table=initial_table,
             predict_with=predict_with,
         )
+        if tokenizing is not None and settings.predict_with != "classifier":
+            raise ValueError("A KerasHub text classifier predicts with its own head. Leave `predict_with` unset.")
         super().__init__(classes, seed, settings.average_momentum, ("class_loss", "code_loss"), **kwargs)
+        self.tokenizing = tokenizing
         self.mixup = mixup.MixUp(settings.mixup_alpha, self.seed + 7) if settings.mixup_alpha else None
         self.wrap(TwoHeads(backbone, head, classes.count, settings, self.seed, dtype=self.dtype_policy), augment)
 
@@ -112,13 +118,14 @@ class JumpTeacher(LabelReporter):
     def from_classifier(cls, model: keras.Model, **options: Any) -> Self:
         """Wraps a model that ends in a Dense layer of logits, a softmax or one sigmoid unit.
 
-        The model is trained in place. `options` are the constructor's.
+        The model is trained in place. A KerasHub classifier keeps its preprocessor. `options` are the constructor's.
         """
         backbone, head = surgery.split_classifier(model)
-        num_classes = max(2, head.units)
+        num_classes = max(2, surgery.class_count(head))
         if options.pop("num_classes", num_classes) != num_classes:
             raise ValueError(f"The model's last layer gives {num_classes} classes. Leave `num_classes` unset.")
-        return cls(backbone, num_classes, head=head, **options)
+        backbone, tokenizing = with_preprocessing(model, backbone)
+        return cls(backbone, num_classes, head=head, tokenizing=tokenizing, **options)
 
     @property
     def settings(self) -> Settings:
@@ -150,7 +157,7 @@ class JumpTeacher(LabelReporter):
             any_trusted = ops.any(weights > 0) if rule.masks_batches else None
             return loss, any_trusted, (written, probabilities, class_losses, code_losses)
 
-        (written, probabilities, class_losses, code_losses), added = self.update_weights(objective)
+        (written, probabilities, class_losses, code_losses), added = self.update_weights(batch, objective)
         self._remember(ops.where(rule.judges_while_training(), batch.ids, NO_ID), written)
         for name, losses in {"class_loss": class_losses, "code_loss": code_losses}.items():
             self.steps.loss_parts[name].update_state(losses, ops.cast(batch.shares > 0, "float32"))
@@ -232,14 +239,15 @@ class JumpTeacher(LabelReporter):
         return np.asarray(trusted if self.ledger is None else trusted & (self.ledger.labels != UNLABELLED))
 
     def metric_arguments(self, labels: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
-        if self.network.head.units == 1:  # Metrics written for a sigmoid model, such as AUC, work unchanged.
+        if self.network.has_one_unit:  # Metrics written for a sigmoid model, such as AUC, work unchanged.
             return ops.cast(labels, "float32")[:, None], probabilities[:, 1:]
         return super().metric_arguments(labels, probabilities)
 
     def get_config(self) -> dict[str, Any]:
-        return {**self.config_with(head=self.network.head), "settings": dataclasses.asdict(self.settings)}
+        layers = self.config_with(head=self.network.head, tokenizing=self.tokenizing)
+        return {**layers, "settings": dataclasses.asdict(self.settings)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        arguments = cls.arguments_from(config, "head")
+        arguments = cls.arguments_from(config, "head", "tokenizing")
         return cls(preset=Settings(**arguments.pop("settings")), **arguments)

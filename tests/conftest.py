@@ -67,3 +67,22 @@ def tfds_fashion(fashion_files, tmp_path_factory):
             download_config=tfds.download.DownloadConfig(manual_dir=folder, try_download_gcs=False)
         )
     return Path(os.environ["TFDS_DATA_DIR"])
+
+
+@pytest.fixture
+def small_pretrained(monkeypatch):
+    """Stands in for downloaded weights, and counts the images that go through them while frozen."""
+    seen, predict = [], keras.Model.predict_on_batch
+
+    def load(name, side):
+        start = keras.initializers.GlorotUniform(0)
+        stack = [
+            keras.layers.Rescaling(1 / 255),
+            keras.layers.Conv2D(16, 3, kernel_initializer=start),
+            keras.layers.ReLU(),
+        ]
+        return keras.Sequential([keras.Input((side, side, 3)), *stack, keras.layers.GlobalAveragePooling2D()])
+
+    monkeypatch.setattr("keras_jump.workflow.pretrained.load", load)
+    monkeypatch.setattr(keras.Model, "predict_on_batch", lambda self, x: seen.append(len(x)) or predict(self, x))
+    return seen

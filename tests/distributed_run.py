@@ -1,5 +1,6 @@
 """Trains on one device and on several, in a process of its own, and asserts that they agree."""
 
+import os
 import sys
 
 import keras
@@ -23,6 +24,23 @@ def finish(teacher):
     history = fit(teacher, DATA.x, DATA.y, epochs=5, validation_data=(DATA.x, DATA.truth)).history
     assert history["trusted"][-1] < 0.95
     return history, teacher.get_weights(), teacher.label_report(DATA.x, DATA.y).sort_values("id")["label_quality"]
+
+
+def with_fewer_rows_than_devices(scope, preset):
+    """Training, validation and the report each end on a batch of one row."""
+    rng, truth = np.random.default_rng(0), np.arange(65) % 2
+    x = (rng.normal(size=(65, 6, 6, 1)) + 2 * truth[:, None, None, None]).astype("float32")
+    with scope():
+        stack = [keras.layers.Conv2D(4, 3), keras.layers.BatchNormalization(momentum=0.5), keras.layers.ReLU()]
+        teacher = make_teacher(2, model=keras.Sequential([keras.Input((6, 6, 1)), *stack]), preset=preset)
+        history = fit(teacher, x, truth, batch_size=32, epochs=12, validation_data=(x[:33], truth[:33])).history
+        assert all(np.isfinite(weight).all() for weight in teacher.get_weights())
+        chances = np.asarray(teacher(x))
+        report = teacher.label_report(x[:33], truth[:33])
+        if "TF_CONFIG" not in os.environ:  # Keras's own `predict` does not run on several workers.
+            np.testing.assert_allclose(teacher.predict(x, verbose=0), chances, atol=1e-5)
+    assert (chances.argmax(1) == truth).mean() > 0.95 and sorted(report["id"]) == list(range(33))
+    np.testing.assert_allclose(history["val_loss"][-1], -np.log(chances[np.arange(33), truth[:33]]).mean(), atol=1e-4)
 
 
 def main(kind):
@@ -51,6 +69,7 @@ def main(kind):
         if kind == "mirrored":
             for column in teacher.table.weights:
                 np.testing.assert_array_equal(*(copy.numpy()[:-1] for copy in column.value.values))
+        with_fewer_rows_than_devices(scope, preset)
     with scope():  # Mixup pairs samples within a replica, so here the weights differ from one device's.
         teacher = train("semi")
         fit(teacher, DATA.x, np.where(np.arange(301) < 200, DATA.y, -1), epochs=6)

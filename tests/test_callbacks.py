@@ -1,5 +1,6 @@
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import accuracy, blobs, f1, fit, flagged, make_teacher
 from keras import callbacks
@@ -85,5 +86,37 @@ def test_noisy_validation_labels_do_not_stop_a_run_that_is_improving():
     assert len(history["loss"]) == 10 and np.argmin(history["val_loss"]) < 6 and stopping.monitor == "val_loss"
     chances = teacher.predict(data.x[420:], verbose=0)[range(180), data.y[420:]]
     assert history["val_bounded_loss"][-1] == pytest.approx(1 - chances.mean(), abs=1e-5)
-    clean = fit(teacher, data.x, data.y, epochs=2, validation_data=(data.x, data.truth), callbacks=[stopping]).history
-    assert "val_bounded_loss" not in clean
+    watched = []
+    watch = callbacks.LambdaCallback(on_epoch_end=lambda *_: watched.append(stopping.monitor))
+    fit(teacher, data.x, data.y, epochs=2, validation_data=(data.x, data.truth), callbacks=[stopping, watch])
+    assert watched == ["val_loss"] * 2
+
+
+def test_every_epoch_logs_the_same_names(tmp_path):
+    data = blobs(noise=0.5)
+
+    def run(epochs, *more):
+        teacher = make_teacher(warmup_epochs=2)
+        return pd.DataFrame(fit(teacher, data.x, data.y, epochs=epochs, validation_split=0.3, callbacks=more).history)
+
+    history = run(4, callbacks.EarlyStopping(patience=9), callbacks.CSVLogger(tmp_path / "log.csv"))
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "log.csv")["val_bounded_loss"], history["val_bounded_loss"])
+    run(2, kj.callbacks.Resume(tmp_path))
+    resumed = run(4, kj.callbacks.Resume(tmp_path), callbacks.EarlyStopping(patience=9))
+    assert list(resumed["val_bounded_loss"].isna()) == [True, True, False, False]
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_swapping_in_the_optimizers_average_leaves_training_alone(preset, tmp_path):
+    def run(*more):
+        keras.utils.set_random_seed(0)
+        optimizer, live = keras.optimizers.SGD(0.1, use_ema=True, ema_momentum=0.9), []
+        teacher = make_teacher(preset=preset, optimizer=optimizer, warmup_epochs=2)
+        record = callbacks.LambdaCallback(on_epoch_begin=lambda *_: live.append(teacher.backbone.get_weights()[0]))
+        fit(teacher, DATA.x, DATA.y, epochs=4, validation_split=0.2, callbacks=[*more, record])
+        return np.array([*live, teacher.backbone.get_weights()[0]])
+
+    swapped = run(callbacks.SwapEMAWeights(swap_on_epoch=True), callbacks.ModelCheckpoint(tmp_path / "last.keras"))
+    np.testing.assert_allclose(swapped, run(), atol=1e-4)
+    saved = keras.saving.load_model(tmp_path / "last.keras")
+    np.testing.assert_allclose(saved.backbone.get_weights()[0], swapped[-1], atol=1e-5)

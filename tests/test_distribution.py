@@ -9,9 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
+import numpy as np
 import pandas as pd
 import pytest
-from helpers import f1, picture_folder, run_python, table_file, tensorflow_only
+from helpers import f1, picture_folder, run_python, tensorflow_only
+
+import keras_jump as kj
 
 SCRIPT = Path(__file__).with_name("distributed_run.py")
 
@@ -97,11 +100,19 @@ def test_train_on_a_cluster_goes_on_after_a_worker_is_killed(tmp_path):
 
 @tensorflow_only
 def test_train_takes_all_local_devices(tmp_path):
-    table_file(tmp_path / "data.csv")
+    truth = np.arange(417) % 3
+    x = (
+        np.random.default_rng(0).integers(60, size=(417, 8, 8), dtype="uint8")
+        + 80 * truth.astype("uint8")[:, None, None]
+    )
+    labels = kj.noise.symmetric(truth[:400], 0.3, seed=0)
+    np.savez(tmp_path / "data.npz", x_train=x[:400], y_train=labels, x_test=x[400:], y_test=truth[400:])
     program = """
 import tensorflow as tf, keras_jump as kj
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-print(kj.train("data.csv", "run", epochs=8).noise_rate)"""
+result = kj.train("data.npz", "run", epochs=8)  # In batches of 16, which leaves one test image for two devices.
+print(result.test_accuracy, result.noise_rate)"""
     printed = run_python("-c", program, cwd=tmp_path, timeout=300)
-    assert "on 2 devices" in printed and float(printed.split()[-1]) == pytest.approx(0.2, abs=0.04)
+    assert "of 16, on 2 devices" in printed and "small-cnn" in printed
+    assert list(map(float, printed.split()[-2:])) == pytest.approx([1, 0.2], abs=0.04)

@@ -6,6 +6,7 @@ import pytest
 from helpers import blobs
 from PIL import Image
 
+from keras_jump.data import catalogue
 from keras_jump.experiments import bench, measuring, methods
 from keras_jump.experiments.datasets import make_task
 from keras_jump.experiments.recipes import RECIPES
@@ -20,6 +21,33 @@ def test_tfds_keeps_each_image_with_its_label(tfds_fashion, fashion_files):
     task = make_task("fashion_mnist", "asym:0.4", 0, limit=300)
     assert [label_of[image.tobytes()] for image in task.x] == list(task.truth) and len(task.x_test) == 400
     assert set(task.truth[task.wrong]) == {2, 3, 4, 7, 9}
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("glue/sst2", "which of .* is the input"),
+        ("controlled_noisy_web_labels", "no split named train"),
+        ("speech_commands", "audio is not an image"),
+        ("smartwatch_gestures", "features is not an image"),
+        ("higgs", "one class label"),
+    ],
+)
+def test_tfds_sets_that_cannot_work_are_refused_before_the_download(monkeypatch, name, cause):
+    tfds = pytest.importorskip("tensorflow_datasets")
+    monkeypatch.setattr(tfds.core.DatasetBuilder, "download_and_prepare", lambda *_, **__: pytest.fail("downloaded"))
+    with pytest.raises(ValueError, match=cause):
+        catalogue.load(name)
+
+
+def test_many_tfds_images_go_to_disk_in_batches(tfds_fashion, monkeypatch):
+    whole = catalogue.load("fashion_mnist")[0].x
+    monkeypatch.setattr(catalogue, "IN_MEMORY_BYTES", 1000)
+    monkeypatch.setattr(catalogue, "BATCH_BYTES", 784 * 7)
+    mapped = catalogue.load("fashion_mnist")[0].x
+    assert isinstance(mapped, np.memmap) and np.array_equal(mapped, whole)
+    with pytest.raises(OSError, match=r"GB once decoded.*TMPDIR"):
+        catalogue._room_for((10**10, 256, 256, 3), "uint8")
 
 
 def test_a_manual_download_says_what_to_put_where(monkeypatch):
@@ -175,3 +203,11 @@ def test_a_stopped_run_goes_on_with_its_history(tmp_path, monkeypatch):
 def test_a_run_in_its_own_process(tmp_path):
     results = bench.bench("wine", ["sym:0.3"], ["jump"], tmp_path, epochs=10, batch_size=16)
     assert results["accuracy"][0] > 0.85 and not results["peak_memory_mb"][0] < 100
+
+
+def test_early_stopping_is_scored_with_the_weights_that_it_ends_on(tmp_path, monkeypatch):
+    run, models, train = Run.resolve("plain-early-stopping", "sym:0.6", 0, "digits", batch_size=16), [], methods.train
+    monkeypatch.setattr(methods, "train", lambda *arguments: models.extend(train(*arguments)) or models)
+    measures, task = measuring.carry_out(run, tmp_path, tmp_path), make_task("digits", "sym:0.6", 0)
+    assert measures["accuracy"] == (measuring.predicted_classes(models[0], task.x_test) == task.y_test).mean() > 0.75
+    assert len(pd.read_csv(tmp_path / "history.csv")) < run.epochs

@@ -30,6 +30,12 @@ CLASSIFIERS = {
     "softmax op": lambda: functional(hidden(), layers.Dense(3), keras.ops.softmax),
     "nested": lambda: functional(layers.Rescaling(0.5), functional(hidden(), layers.Dense(3), layers.Softmax())),
     "nested sequential": lambda: keras.Sequential([backbone(), keras.Sequential([layers.Dense(3, "softmax")])]),
+    "convolution": lambda: functional(
+        hidden(), layers.Reshape((1, 1, 32)), layers.Conv2D(3, 1), layers.Flatten(), layers.Softmax()
+    ),
+    "averaged convolution": lambda: functional(
+        hidden(), layers.Reshape((2, 1, 16)), layers.Conv2D(3, 1), layers.GlobalAveragePooling2D(), layers.Softmax()
+    ),
     "linear": lambda: keras.Sequential([layers.Dense(3, activation="softmax")]),
 }
 
@@ -173,3 +179,26 @@ def test_blended_augmentation_in_a_compiled_step_reads_the_range_of_the_images()
     teacher = make_teacher(model=keras.Sequential([layers.Conv2D(16, 3)]), augment=True, compiling=compiling)
     fit(teacher, images, DATA.y, epochs=6)
     assert list(teacher.run_state.get("value_range")) == [0, 1] and f1(flagged(teacher), DATA.wrong) > 0.9
+
+
+APPLICATIONS = [name for name in dir(keras.applications) if name[0].isupper()]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=() if n in ("MobileNet", "MobileNetV3Small") else pytest.mark.slow) for n in APPLICATIONS],
+)
+def test_every_application_is_a_classifier(name):
+    model = getattr(keras.applications, name)(weights=None, classes=3, input_shape=(75, 75, 3))
+    teacher = kj.JumpTeacher.from_classifier(model, temperature=1)
+    teacher.network.head.bias.assign([1.0, 0.0, -1.0])
+    images = np.random.default_rng(0).uniform(0, 1, (2, 75, 75, 3)).astype("float32")
+    np.testing.assert_allclose(*(keras.ops.convert_to_numpy(m(images)) for m in (teacher, model)), atol=1e-5)
+
+
+def test_the_classifier_does_not_augment_or_drop_out_when_it_is_called():
+    images = np.random.default_rng(0).normal(size=(8, 6, 6, 1)).astype("float32")
+    stack = [layers.Resizing(4, 4), layers.RandomFlip(), layers.Flatten(), layers.Dense(8), layers.Dropout(0.5)]
+    teacher = make_teacher(model=keras.Sequential([keras.Input((6, 6, 1)), *stack]))
+    called = keras.ops.convert_to_numpy(teacher.classifier()(images))
+    np.testing.assert_allclose(called, teacher.predict(images, verbose=0), atol=1e-6)

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from keras_jump.report.page import MOST_SHOWN, Page
+from keras_jump.workflow import identities
 from keras_jump.workflow.corrections import corrected
 from keras_jump.workflow.samples import Samples
 
@@ -34,6 +35,11 @@ def browser(tmp_path_factory):
         yield driver
 
 
+def samples_of(report):
+    samples = Samples(report["id"].to_numpy(object), report["given_label"].to_numpy(object), report.index.to_numpy())
+    return identities.identified(samples)
+
+
 def open_page(browser, path, size, view):
     place = np.arange(size)
     given, issue = place % 4, place < 0.3 * size
@@ -41,7 +47,8 @@ def open_page(browser, path, size, view):
     report = pd.DataFrame({"id": [f"@a,{n}.png" for n in place], "given_label": names[given]})
     report = report.assign(predicted_label=names[(given + issue) % 4], label_quality=place / size, is_label_issue=issue)
     history = {"loss": [2, 1, 0.5], "trusted": [1, 1, 1]}
-    settled = {report["id"].iloc[-1]: report["given_label"].iloc[-1]}
+    report = report.join(identities.identity_columns(samples_of(report)))
+    settled = [report["id"].iloc[-1]]
     Page("<i>", report, view, CLASSES, 0.3, 0.9, history, settled, {"Data": "<u>"}, ["<s>"], str(path)).write(path)
     browser.get(path.as_uri())
     return report
@@ -74,10 +81,9 @@ def test_a_reader_filters_decides_and_downloads(browser, tmp_path):
     assert any(file.exists() or time.sleep(0.1) for _ in range(100)) and not browser.get_log("browser")
 
     assert '"\'=1+1"' in file.read_text("utf-8")
-    samples = Samples(report["id"].to_numpy(object), report["given_label"].to_numpy(object), np.zeros(400))
-    samples, confirmed = corrected(samples, [file])
-    assert list(np.flatnonzero(confirmed)) == [1, 5, 9, 399]
-    assert list(samples.labels[confirmed]) == [CLASSES[2], "=1+1", "é", "é"]
+    samples, confirmed = corrected(samples_of(report[::-1].assign(id=range(400))), [file], [])
+    assert list(np.flatnonzero(confirmed[::-1])) == [1, 5, 9, 399]
+    assert list(samples.labels[confirmed][::-1]) == [CLASSES[2], "=1+1", "é", "é"]
 
 
 def test_a_large_set_makes_a_small_page(browser, tmp_path):

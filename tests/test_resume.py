@@ -130,3 +130,20 @@ def test_kill_9_at_twenty_random_moments(tmp_path):
     resumed, whole = keras.saving.load_model(tmp_path / "final.keras"), run(epochs=150)
     assert_same_weights(resumed, whole)
     pd.testing.assert_frame_equal(resumed.label_report(), whole.label_report())
+
+
+def test_a_damaged_checkpoint_and_a_second_run_are_refused(tmp_path):
+    data = blobs(size=64)
+
+    def run(*more):
+        fit(make_teacher(), data.x, data.y, epochs=1, callbacks=[kj.callbacks.Resume(tmp_path), *more])
+
+    def second_run(*_):
+        with pytest.raises(OSError, match="Another run"):
+            run()
+
+    run(keras.callbacks.LambdaCallback(on_epoch_end=second_run))
+    (checkpoint,) = tmp_path.iterdir()
+    checkpoint.write_bytes(checkpoint.read_bytes()[:5000])
+    with pytest.raises(OSError, match=r"latest\.weights\.h5 is damaged.*delete it"):
+        run()

@@ -108,7 +108,7 @@ def test_batches_padded_to_different_lengths(tf):
     [
         (lambda rows: rows.batch(32), "no sample ids.*with_ids"),
         (lambda rows: kj.with_ids(rows.shuffle(600)).batch(32), "Nothing before `with_ids` may shuffle"),
-        (lambda rows: kj.with_ids(rows.batch(32)), "in that order"),
+        (lambda rows: kj.with_ids(rows.batch(32)), "in batches already"),
         (lambda rows: kj.with_ids(rows), "in batches"),
         (lambda rows: kj.with_ids(rows.repeat()), "before `repeat`"),
         (lambda rows: kj.with_ids(rows).repeat().batch(32), "steps_per_epoch"),
@@ -156,3 +156,13 @@ def test_image_folders_are_reported_by_file(tf, tmp_path):
             )
         )[0],
     )
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+@pytest.mark.parametrize(("size", "even"), [(1, False), (8, False), (8, True)])
+def test_with_ids_knows_batches_from_samples(tf, one_hot, size, even):
+    labels = np.eye(8)[np.arange(16) % 8] if one_hot else np.arange(16) % 8
+    samples = tf.data.Dataset.from_tensor_slices((np.ones((16, 8)), labels))
+    with pytest.raises(ValueError, match=r"in batches already.*unbatch"):
+        kj.with_ids(samples.batch(size, drop_remainder=even))
+    assert [int(y["id"]) for _, y in kj.with_ids(samples.batch(size).unbatch())] == list(range(16))

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from keras_jump.report.spreadsheet import write_csv
 from keras_jump.workflow import columns, reading, screening
 from keras_jump.workflow.console import Console
-from keras_jump.workflow.corrections import corrected
 from keras_jump.workflow.samples import Samples
 from keras_jump.workflow.table_files import read_table
 
@@ -120,44 +119,6 @@ def test_spellings_of_a_label_merge_and_classes_sort_naturally():
     labels = ["cat ", "Cat", "cat", "10", "2", "2.0", "2", "a", "A", "e\u0301te", "éte", "007", "7"]
     merged = screening.with_one_spelling(Samples.numbered(np.zeros(13), labels), Console(False))
     assert screening.class_names(merged.labels, "") == ["2", "007", "7", "10", "A", "a", "cat", "éte"]
-
-
-SAMPLES = Samples.numbered(np.zeros(5), ["=1+1", "007", "cat", "cat", ""])
-REPORT = "id,given_label,predicted_label,label_quality,is_label_issue\n"
-
-
-@pytest.mark.parametrize(
-    ("text", "labels", "confirmed"),
-    [
-        ("id,corrected_label\n2,'=1+1\n3,cat\n4,007\n1,\n", "=1+1 007 =1+1 cat 007", [2, 3, 4]),
-        ("ID;Label\r\n0;7\r\n1;CAT \r\n", "007 cat cat cat ", [0, 1]),
-        (
-            f"{REPORT}2,007,007,0.1,True\n1,7,cat,0.2,FALSE\n3,cat,007,0.3,True\n0,'=1+1,'=1+1,1,False\n",
-            "=1+1 007 007 cat ",
-            [1, 2],
-        ),
-    ],
-)
-def test_corrections(tmp_path, text, labels, confirmed):
-    (tmp_path / "c.csv").write_text(text)
-    samples, mask = corrected(SAMPLES, [tmp_path / "c.csv"])
-    assert " ".join(samples.labels) == labels and list(np.flatnonzero(mask)) == confirmed
-    assert SAMPLES.labels[2] == "cat"
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("id,label\n9,cat\n", "the id '9'"),
-        ("id,label\n1,cta\n", "the label 'cta'"),
-        ("id,label\n1,cat\n1,007\n", "two different labels"),
-        (f"{REPORT}2,cat,007,0.1,True\n", "corrects no label"),
-    ],
-)
-def test_bad_corrections(tmp_path, text, message):
-    (tmp_path / "c.csv").write_text(text)
-    with pytest.raises(ValueError, match=message):
-        corrected(SAMPLES, [tmp_path / "c.csv"])
 
 
 @given(st.lists(st.text("=+-@'\",;\t1aé<", min_size=1, max_size=5).map(str.strip).filter(bool), min_size=1, max_size=6))

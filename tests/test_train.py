@@ -1,11 +1,13 @@
 """`kj.train` and `kj.predict`, from files to files."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
 import time
 import urllib.request
+import zipfile
 from pathlib import Path
 
 import keras
@@ -16,7 +18,7 @@ from helpers import blobs, f1, picture_folder, run_python, table_file, tensorflo
 from PIL import Image
 
 import keras_jump as kj
-from keras_jump.workflow import fitting, pretrained
+from keras_jump.workflow import fitting, pretrained, reading
 from keras_jump.workflow.run_folder import RunFolder
 
 pytestmark = tensorflow_only
@@ -88,9 +90,13 @@ def test_corrected_and_confirmed_labels_are_trusted(table_run, tmp_path):
     edited.loc[0, "given_label"] = edited["predicted_label"][0]
     edited.loc[1, "is_label_issue"] = "FALSE"
     edited.to_csv(tmp_path / "edited.csv", sep=";", index=False, encoding="utf-8-sig")
-    report = train(folder / "data.csv", tmp_path / "run", corrections=tmp_path / "edited.csv").label_report()
-    fixed, kept, untouched = (report.set_index("id").loc[int(row)] for row in edited["id"][:3])
-    assert fixed["given_label"] == edited["predicted_label"][0].removeprefix("'") != table["label"][fixed.name]
+    table[::-1].to_csv(tmp_path / "sorted.csv", index=False)
+    report = train(tmp_path / "sorted.csv", tmp_path / "run", corrections=tmp_path / "edited.csv").label_report()
+    assert "2 labels are trusted" in (tmp_path / "run/run.json").read_text()
+    assert list(report)[5:] == ["key", "fingerprint", "source_label"]
+    fixed, kept, untouched = (report.set_index("key").loc[key] for key in edited["key"][:3])
+    assert fixed["given_label"] == edited["predicted_label"][0].removeprefix("'") != fixed["source_label"]
+    assert fixed["source_label"] == table["label"][int(fixed.name)] and fixed["id"] == 599 - int(fixed.name)
     assert fixed["label_quality"] == kept["label_quality"] == 1 and untouched["is_label_issue"]
 
 
@@ -111,6 +117,60 @@ def test_a_stopped_run_goes_on_to_the_same_end(table_run, tmp_path, monkeypatch,
     train(folder / "data.csv", tmp_path, verbose=True)
     assert "after epoch 5" in capsys.readouterr().out and not (tmp_path / "checkpoint").exists()
     assert (tmp_path / "labels.csv").read_bytes() == (folder / "run/labels.csv").read_bytes()
+
+
+def test_a_second_run_on_one_folder_is_refused_and_a_damaged_checkpoint_named(table_run, tmp_path, monkeypatch):
+    data = table_run[0] / "data.csv"
+
+    def interrupt(self, epoch, logs=None):
+        if epoch == 1:
+            with pytest.raises(OSError, match="Another run is using"):
+                train(data, tmp_path, epochs=3, overwrite=True)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("keras_jump.workflow.training.CHECKPOINT_SECONDS", 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(fitting.TrainingBar, "on_epoch_end", interrupt)
+        train(data, tmp_path, epochs=3)
+    (checkpoint,) = tmp_path.glob("checkpoint/*/*.h5")
+    for file in (checkpoint, tmp_path / "checkpoint/run.json"):
+        whole = file.read_bytes()
+        file.write_bytes(whole[: len(whole) // 2])
+        with pytest.raises((OSError, ValueError), match=f"{file.name} is damaged.*--overwrite"):
+            train(data, tmp_path, epochs=3)
+    file.write_bytes(whole)
+    assert train(data, tmp_path, epochs=3, overwrite=True).noise_rate == pytest.approx(0.2, abs=0.05)
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(
+        path.name for path in table_run[3].folder.iterdir()
+    )
+
+
+@pytest.mark.parametrize("name", ["model.keras", "run.json"])
+@pytest.mark.parametrize("damage", [lambda data: data[:-200], lambda data: data[:900] + bytes(300) + data[1200:]])
+def test_a_damaged_run_names_the_file_and_the_remedy(table_run, tmp_path, name, damage):
+    data, run = table_run[0] / "data.csv", shutil.copytree(table_run[3].folder, tmp_path / "run")
+    (run / name).write_bytes(damage((run / name).read_bytes()))
+    for use in (lambda: train(data, run), lambda: kj.predict(run, data)):
+        with pytest.raises(ValueError, match=f"{name} is damaged.*--overwrite"):
+            use()
+
+
+@pytest.mark.parametrize("name", ["model.keras", "labels.csv", "report.html"])
+def test_a_run_that_lost_a_file_is_not_called_finished(table_run, tmp_path, name):
+    (shutil.copytree(table_run[3].folder, tmp_path / "run") / name).unlink()
+    with pytest.raises(FileNotFoundError, match=f"{name} is missing.*--overwrite"):
+        train(table_run[0] / "data.csv", tmp_path / "run")
+
+
+def test_a_run_never_takes_the_place_of_a_class(tmp_path):
+    truth = picture_folder(tmp_path, size=30)
+    with pytest.raises(ValueError, match="holds some of the images"):
+        train(tmp_path, tmp_path / "2")
+    for folder in ("2", "run"):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "run.json").write_text("{}")
+    notes = []
+    assert sorted(reading.read_labelled(tmp_path, None, notes)[0].ids) == sorted(truth) and "run " not in str(notes)
 
 
 def test_text(tmp_path):
@@ -194,25 +254,6 @@ def served(port, path):
     raise AssertionError("TensorBoard showed nothing")
 
 
-@pytest.fixture
-def small_pretrained(monkeypatch):
-    """Stands in for downloaded weights, and counts the images that go through them while frozen."""
-    seen, predict = [], keras.Model.predict_on_batch
-
-    def load(name, side):
-        start = keras.initializers.GlorotUniform(0)
-        stack = [
-            keras.layers.Rescaling(1 / 255),
-            keras.layers.Conv2D(16, 3, kernel_initializer=start),
-            keras.layers.ReLU(),
-        ]
-        return keras.Sequential([keras.Input((side, side, 3)), *stack, keras.layers.GlobalAveragePooling2D()])
-
-    monkeypatch.setattr(pretrained, "load", load)
-    monkeypatch.setattr(keras.Model, "predict_on_batch", lambda self, x: seen.append(len(x)) or predict(self, x))
-    return seen
-
-
 def test_frozen_features_are_computed_once_and_fine_tuning_moves_the_backbone(tmp_path, small_pretrained):
     truth = picture_folder(tmp_path / "data")
     wrong = [name for name, label in truth.items() if name.split("/")[0] != label]
@@ -239,16 +280,27 @@ def test_applications_get_their_own_preprocessing(name, family):
     np.testing.assert_allclose(ours, getattr(keras.applications, family).preprocess_input(images.copy()), atol=1e-3)
 
 
+def test_a_backbone_that_cannot_work_does_not_blame_the_download(no_downloads):
+    with pytest.raises(ValueError, match=r"cannot take images of 32 pixels.*--image-size"):
+        pretrained.load("InceptionV3", 32)
+    with pytest.raises(ValueError, match="no backbone named 'resnet51'"):
+        pretrained.load("resnet51", 32)
+
+
 @pytest.mark.hub
-@pytest.mark.parametrize("preset", [None, "hf://timm/resnet18.a1_in1k"])
-def test_keras_hub_presets(tmp_path, preset):
-    pytest.importorskip("keras_hub")
-    truth = picture_folder(tmp_path / "data", size=150, noise=0.2)
-    train(tmp_path / "data", tmp_path / "run", backbone=preset, image_size=56, epochs=30)
-    assert (preset or pretrained.DINO) in (tmp_path / "run/run.json").read_text()
-    run_python("-m", "keras_jump_cli", "predict", tmp_path / "run", tmp_path / "data", "--out", tmp_path / "p.csv")
-    predictions = pd.read_csv(tmp_path / "p.csv", dtype=str)
-    assert (predictions["predicted_label"] == predictions["id"].map(truth)).mean() > 0.9
+def test_presets_by_name_and_of_one_size(tmp_path, monkeypatch):
+    hub = pytest.importorskip("keras_hub")
+    sizes = {"num_layers": 1, "num_heads": 1, "hidden_dim": 8}
+    hub.models.ViTBackbone((24, 24, 3), (8, 8), mlp_dim=8, **sizes).save_to_preset(vit := str(tmp_path / "vit"))
+    hub.models.BertBackbone(9, intermediate_dim=8, **sizes).save_to_preset(bert := str(tmp_path / "bert"))
+    monkeypatch.setitem(hub.src.utils.preset_utils.BUILTIN_PRESETS["dinov2_small"], "kaggle_handle", vit)
+    assert pretrained.load("dinov2_small", 112).input_shape == (None, 24, 24, 3)
+    picture_folder(tmp_path / "data", size=30)
+    with pytest.raises(ValueError, match="only images of 24 pixels"):
+        train(tmp_path / "data", tmp_path / "run", backbone=vit, image_size=32)
+    with pytest.raises(ValueError, match="not a model of images"):
+        train(tmp_path / "data", tmp_path / "run", backbone=bert)
+    assert not (tmp_path / "run").exists()
 
 
 def test_semi_trains_on_images_that_have_no_label(tmp_path, capsys):
@@ -267,6 +319,13 @@ def test_a_run_folder_of_format_1_still_predicts(tmp_path):
     table, truth = table_file(tmp_path / "data.csv")
     predictions = kj.predict(Path(__file__).with_name("saved") / "run-v1", tmp_path / "data.csv")
     assert len(predictions) == len(table) and (predictions["predicted_label"] == truth).mean() > 0.95
+
+
+def test_a_stopped_run_of_format_1_goes_on(tmp_path, capsys):
+    with zipfile.ZipFile(Path(__file__).with_name("saved") / "stopped-run-v1.zip") as archive:
+        archive.extractall(tmp_path)
+    result = train(tmp_path / "data", tmp_path / "run", backbone="linear", image_size=8, epochs=4, verbose=True)
+    assert result.samples == 12 and "after epoch 2" in capsys.readouterr().out
 
 
 def test_a_tfds_set_by_name(tfds_fashion, tmp_path):

@@ -24,11 +24,12 @@ from keras_jump.backend.internals import (
     load_image,
     producer,
     read_py_dataset,
+    replace_variable,
     take_resumed_epoch,
     to_numpy,
 )
 from keras_jump.backend.optimizing import decay_weights, inner_optimizer, minimize, skip_scheduled_steps
-from keras_jump.backend.variables import read_rows, substituting, write_rows
+from keras_jump.backend.variables import average_over_replicas, read_rows, substituting, write_rows
 
 __all__ = [
     "NAME",
@@ -38,6 +39,7 @@ __all__ = [
     "Tensor",
     "all_devices",
     "all_layers",
+    "average_over_replicas",
     "build_metrics",
     "compile_step",
     "decay_weights",
@@ -56,6 +58,7 @@ __all__ = [
     "producer",
     "read_py_dataset",
     "read_rows",
+    "replace_variable",
     "replica_count",
     "skip_scheduled_steps",
     "substituting",

@@ -27,9 +27,10 @@ def variable_scope(model: keras.Model) -> contextlib.AbstractContextManager[Any]
 
 
 def local_rows(model: keras.Model, batch_size: int) -> list[np.ndarray]:
-    """For each replica in this process, its positions in a global batch."""
+    """For each replica in this process, its positions in a global batch. Those past its end are padding."""
     count = replica_count(model)
-    shares = np.array_split(np.arange(batch_size), count)
+    # No share is empty: convolutions fail on none, and BatchNorm's statistics become NaN.
+    shares = np.array_split(np.arange(max(batch_size, count)), count)
     if count == 1:
         return shares
     strategy = model.distribute_strategy

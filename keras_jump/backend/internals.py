@@ -49,6 +49,16 @@ def forget_variable(layer: keras.Layer, variable: keras.Variable) -> None:
     layer._untrack_variable(variable)
 
 
+def replace_variable(layer: keras.Layer, variable: keras.Variable, value: np.ndarray) -> keras.Variable:
+    """Gives a built layer a variable of another shape in place of this one, as its last."""
+    forget_variable(layer, variable)
+    layer._tracker.unlock()
+    new = layer.add_weight(value.shape, "zeros", variable.dtype, trainable=variable.trainable, name=variable.name)
+    layer._tracker.lock()
+    new.assign(value)
+    return new
+
+
 def to_numpy(array: Any) -> np.ndarray:
     """Any backend's tensor, a pandas object or a list, as an array. Memory maps stay mapped."""
     if data_adapter_utils.is_torch_tensor(array):

@@ -24,6 +24,15 @@ def substituting(model: keras.Model, pairs: Sequence[tuple[keras.Variable, Tenso
         yield
 
 
+def average_over_replicas(variables: Sequence[keras.Variable], weight: Tensor) -> None:
+    """Gives every replica the weighted mean of their values."""
+    if NAME == "tensorflow" and variables and tf.distribute.get_strategy().num_replicas_in_sync > 1:
+        parts = [weight * tf.cast(variable.value, "float32") for variable in variables]
+        total, *sums = tf.distribute.get_replica_context().all_reduce("sum", [weight, *parts])
+        for variable, summed in zip(variables, sums, strict=True):
+            variable.assign(summed / total)
+
+
 def read_rows(variable: keras.Variable, ids: Tensor) -> Tensor:
     """Gathers rows, at a cost that does not depend on the variable's length."""
     return tf.gather(variable.value, ids) if NAME == "tensorflow" else variable.value[ids]

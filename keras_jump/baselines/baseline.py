@@ -153,7 +153,7 @@ class Baseline(Wrapper):
             loss, written = self.objective(batch, logits, stored)
             return self.decayed(loss, self), None, (loss, written, ops.softmax(logits[0]))
 
-        (loss, written, probabilities), added = self.update_weights(objective)
+        (loss, written, probabilities), added = self.update_weights(batch, objective)
         self.table.write(batch.ids, {name: ops.cast(values, "float32") for name, values in written.items()})
         return self.track(batch, ops.ones_like(batch.shares) * (loss + added), probabilities)
 

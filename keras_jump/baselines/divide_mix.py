@@ -160,7 +160,7 @@ class DivideMix(Baseline):
             loss += weight * mean_over(batch, ~labelled, by_row(ops.mean(ops.square(p - mixed), axis=1)))
             return self.decayed(loss, network), None, loss
 
-        loss, added = self.update_weights(objective, only=network)
+        loss, added = self.update_weights(batch, objective, only=network)
         state.by_name["ramp"].assign(
             state.tensor("ramp") + state.tensor("ramp_step") * np.eye(2, dtype="float32")[index]
         )

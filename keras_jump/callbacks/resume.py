@@ -1,15 +1,23 @@
 """Lets a killed run go on where it stopped."""
 
+import contextlib
 import errno
 import math
 import shutil
 import time
 from pathlib import Path
 
+import h5py
+
 from keras_jump import backend
-from keras_jump.saving import replacing
+from keras_jump.saving import replacing, sole_use
 from keras_jump.training.progress import Keeper, Progress
 from keras_jump.training.selective_model import SelectiveModel
+
+
+def _read(name: str, item: h5py.HLObject) -> None:
+    if isinstance(item, h5py.Dataset):
+        item[()]
 
 
 class Resume(Keeper):
@@ -18,7 +26,7 @@ class Resume(Keeper):
     A checkpoint replaces the last one in a single step, so a kill or a full disk leaves a
     whole one. It is kept when the run ends: running the program again trains only the epochs that are left.
     It holds the history too, and what `EarlyStopping`, `ReduceLROnPlateau` and `ModelCheckpoint` remember.
-    Resuming on different data is refused.
+    Resuming on different data is refused, and so is a second run while the first is using the folder.
 
     Args:
         directory: Where to keep the checkpoint. In a cluster, all workers must be able to read it.
@@ -41,11 +49,30 @@ class Resume(Keeper):
             raise TypeError("`Resume` needs a `JumpTeacher` or a baseline. For other models, use `BackupAndRestore`.")
         super().set_model(model)
 
+    def claim(self) -> contextlib.AbstractContextManager[None]:
+        return sole_use(self.path.parent) if backend.is_chief(self.model) else contextlib.nullcontext()
+
+    def is_damaged(self) -> bool:
+        """Whether there is a checkpoint, and some part of it cannot be read."""
+        if not self.path.exists():
+            return False
+        try:
+            with h5py.File(self.path) as file:
+                file.visititems(_read)
+                file["vars/format_version"]
+            Progress.read(self.path)
+        except PermissionError:
+            raise
+        except (OSError, KeyError, RuntimeError, TypeError, ValueError):
+            return True
+        return False
+
     def restore(self) -> Progress | None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         self._due = time.monotonic() + self.min_seconds
         if not self.path.exists():
             return None
+        if self.is_damaged():
+            raise OSError(f"The checkpoint {self.path} is damaged. Restore it from a copy, or delete it to start anew.")
         self.model.load_weights(self.path)
         return Progress.read(self.path)
 

@@ -48,12 +48,31 @@ def with_ids(dataset: Dataset) -> Dataset:
         raise ValueError("`with_ids` needs a data set of `(x, y)` or `(x, y, sample_weight)`. Map it to that form.")
     if isinstance(spec[1], dict) and "id" in spec[1]:
         return dataset
+    if _is_batched(dataset):
+        raise ValueError(
+            "This data set is in batches already, and `with_ids` numbers single samples. Call it before `shuffle` and "
+            "`batch`, or on `dataset.unbatch()` if nothing has shuffled it. For a folder of images, use "
+            "`kj.image_dataset_from_directory`."
+        )
     size = dataset.cardinality()
     if size == -1:
         raise ValueError("This data set repeats for ever. Call `with_ids` before `repeat`.")
     if size < 0:
         size = dataset.reduce(np.int64(0), lambda count, _: count + 1)
     return dataset.enumerate().map(lambda i, row: (row[0], {"label": row[1], "id": i, "size": size}, *row[2:]))
+
+
+def _is_batched(dataset: Dataset) -> bool:
+    """Whether an element has a label for each of its inputs' rows, as a lone sample's one-hot label has not."""
+    spec = dataset.element_spec[1]
+    if keras.tree.is_nested(spec) or spec.shape.rank == 0:
+        return False
+    for x, y, *_ in dataset.take(1):
+        if y.shape.rank and all(part.shape[:1] == y.shape[:1] for part in keras.tree.flatten(x)):
+            labels = y.numpy()
+            is_one_label = labels.ndim == 1 and (labels.size == 1 or (set(labels) <= {0, 1} and labels.sum() <= 1))
+            return not is_one_label or (spec.shape.rank is not None and spec.shape[0] is None)
+    return False
 
 
 def image_dataset_from_directory(directory: str | Path, **options: Any) -> Dataset:

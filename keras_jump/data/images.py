@@ -36,13 +36,16 @@ def fitted(image: Image.Image, shape: Shape, keep: float | None = None) -> np.nd
     return np.asarray(image.resize(size, Image.Resampling.BILINEAR)).reshape(shape)
 
 
-def _decode(shape: Shape, keep: float | None, path: Path) -> np.ndarray:
+def _decode(shape: Shape, keep: float | None, margin: int, path: Path) -> np.ndarray:
     try:
-        return fitted(open_image(path, round(max(shape[:2]) / (keep or 1))), shape, keep)
+        return fitted(open_image(path, round(margin * max(shape[:2]) / (keep or 1))), shape, keep)
     except OSError as error:
         raise OSError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
 
 
-def image_rows(root: Path, names: Sequence[str], shape: Shape, keep: float | None = None) -> FileRows:
-    """The files, as rows of `uint8` that are decoded when a batch needs them."""
-    return FileRows(root, np.array(names, object), functools.partial(_decode, shape, keep), shape)
+def image_rows(root: Path, names: Sequence[str], shape: Shape, keep: float | None = None, margin: int = 1) -> FileRows:
+    """The files, as rows of `uint8` that are decoded when a batch needs them.
+
+    A large JPEG is decoded at a reduced scale, but at no less than `margin` times the size wanted.
+    """
+    return FileRows(root, np.array(names, object), functools.partial(_decode, shape, keep, margin), shape)

@@ -13,7 +13,7 @@ from keras_jump.experiments import plots
 from keras_jump.experiments.datasets import has_real_noise, make_task
 from keras_jump.experiments.isolation import in_own_process
 from keras_jump.experiments.runs import NONE, Run
-from keras_jump.saving import replacing
+from keras_jump.saving import replacing, sole_use
 
 OnResult = Callable[[dict[str, Any]], None]
 MEASURES = (
@@ -48,10 +48,11 @@ def bench(
     for noise in noises:
         make_task(dataset, noise, 0, limit=100)
     rows = []
-    for run in runs:
-        rows.append(_result(run, out))
-        if on_result:
-            on_result(rows[-1])
+    with sole_use(out):
+        for run in runs:
+            rows.append(_result(run, out))
+            if on_result:
+                on_result(rows[-1])
     results = pd.DataFrame(rows)
     results = results.reindex(columns=list(dict.fromkeys([*results, *MEASURES])))
     summarise(results).to_csv(out / "summary.csv", index=False)

@@ -70,7 +70,7 @@ def _python_cases(count: int, folder: Path) -> Cases:
     yield "save", count, lambda: teacher.save(folder / "teacher.keras")
     report = teacher.label_report().astype({"given_label": str, "predicted_label": str})
     names, view = list(map(str, range(CLASSES))), Samples.numbered(x, y).view
-    page = Page("", report, view, names, 0.5, None, teacher.history.history, {}, {}, [], "")
+    page = Page("", report, view, names, 0.5, None, teacher.history.history, [], {}, [], "")
     yield "report.html", count, lambda: page.write(folder / "report.html")
 
     request = Request(array_rows(x, y, None, teacher.classes)[0], np.arange(BATCH), BATCH)

@@ -88,8 +88,9 @@ function filter() {
 
 function download() {
   const decided = data.items.filter((item) => decisions.has(item.id));
-  const rows = [["id", "corrected_label"], ...data.settled];
-  for (const item of decided) rows.push([item.csvId, data.csvClasses[decisions.get(item.id)]]);
+  const labelled = [[data.columns, "corrected_label"], ...data.settled];
+  for (const item of decided) labelled.push([item.cells, data.csvClasses[decisions.get(item.id)]]);
+  const rows = labelled.map(([[id, ...rest], label]) => [id, label, ...rest]);
   const lines = rows.map((row) => row.map((cell) => `"${cell.replaceAll('"', '""')}"`).join(",") + "\r\n");
   const href = URL.createObjectURL(new Blob(lines, { type: "text/csv" }));
   Object.assign(document.createElement("a"), { href, download: "corrections.csv" }).click();

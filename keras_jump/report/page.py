@@ -19,6 +19,7 @@ from keras_jump.report.spreadsheet import escaped
 MOST_SHOWN, SHOWN_OF_EACH_CLASS, UNFLAGGED_SHOWN = 2000, 10, 24
 MOST_CLASSES, MOST_PAIRS, MOST_IN_MATRIX = 200, 12, 16
 CURVES = {"loss": "Loss on trusted samples", "trusted": "Share of samples trusted", "val_accuracy": "Test accuracy"}
+IDENTIFYING = ["key", "fingerprint", "source_label"]  # The report's columns that the download repeats.
 
 View = Image.Image | list[tuple[str, str]]  # A sample as a picture, or as named cells.
 
@@ -29,7 +30,7 @@ class Page:
 
     Attributes:
         report: The label report, most suspect first. Its index is what `view` takes.
-        confirmed: The labels that the reader has settled before, by id.
+        confirmed: The ids whose labels the reader has settled before.
         facts: How the run was set up, by heading.
         run_id: Under which the browser remembers the reader's decisions.
     """
@@ -41,7 +42,7 @@ class Page:
     noise_rate: float
     test_accuracy: float | None
     history: Mapping[str, Sequence[float]]
-    confirmed: Mapping[Any, str]
+    confirmed: Sequence[Any]
     facts: Mapping[str, str]
     notes: Sequence[str]
     run_id: str
@@ -71,27 +72,33 @@ class Page:
         # Each class gets a few places however it ranks, so that filtering by it shows its worst.
         among_its_worst = (report.groupby("given_label").cumcount() < SHOWN_OF_EACH_CLASS) & report["is_label_issue"]
         chosen = (place < min(MOST_SHOWN, flagged + UNFLAGGED_SHOWN)) | among_its_worst
-        shown = report[chosen & ~report["id"].isin(list(self.confirmed))].head(2 * MOST_SHOWN)
+        shown = report[chosen & ~report["id"].isin(self.confirmed)].head(2 * MOST_SHOWN)
+        identifying = ["id", *report.columns.intersection(IDENTIFYING)]
         number_of = pd.Index(self.class_names).get_indexer
         items = pd.DataFrame(
             {
                 "id": shown["id"].astype(str),
-                "csvId": escaped(shown["id"]),
+                "cells": _cells(shown, identifying),
                 "given": number_of(pd.Index(shown["given_label"])),
                 "suggested": number_of(pd.Index(shown["predicted_label"])),
                 "quality": shown["label_quality"].round(3),
                 "view": list(decoders().map(lambda row: _embedded(self.view(row)), shown.index)),
             }
         )
-        settled = pd.Series(self.confirmed, dtype=object)
+        settled = report[report["id"].isin(self.confirmed)]
         return {
             "run": self.run_id,
             "flagged": flagged,
             "classes": list(self.class_names),
             "csvClasses": escaped(pd.Series(self.class_names)).tolist(),
             "items": items.to_dict("records"),
-            "settled": list(zip(escaped(settled.index.to_series()), escaped(settled), strict=True)),
+            "columns": identifying,
+            "settled": list(zip(_cells(settled, identifying), escaped(settled["given_label"]), strict=True)),
         }
+
+
+def _cells(rows: pd.DataFrame, columns: list[str]) -> list[tuple[str, ...]]:
+    return list(zip(*(escaped(rows[column]) for column in columns), strict=True))
 
 
 def _embedded(view: View) -> Any:

@@ -1,5 +1,6 @@
 """The loop of `fit`. Keras's own needs epochs of one length, and ours shrink as samples are left out."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -72,8 +73,15 @@ class Fit:
         self.validation, self.validation_freq = validation, validation_freq
         self.monitors = Monitors(callbacks)
         self.keepers = [callback for callback in callbacks.callbacks if isinstance(callback, Keeper)]
+        self.swappers = [c for c in callbacks.callbacks if isinstance(c, keras.callbacks.SwapEMAWeights)]
 
     def run(self, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
+        with contextlib.ExitStack() as claims:
+            for keeper in self.keepers:
+                claims.enter_context(keeper.claim())
+            self._run(initial_epoch, epochs, confirmed)
+
+    def _run(self, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
         model, logs = self.model, None
         model.stop_training = False
         model.refresh_rate = 0.0
@@ -140,6 +148,8 @@ class Fit:
         if model.loss_changed_meaning():
             self.monitors.restart()
         callbacks.on_epoch_end(epoch, logs)
+        for swapper in self.swappers:  # It must give back the weights that it took before we swap or save them.
+            swapper.on_epoch_begin(epoch + 1)
         if self.monitors.stopped_early(epoch) and model.move_to_next_phase():
             model.stop_training = False
             self.monitors.restart()

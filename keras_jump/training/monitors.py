@@ -1,5 +1,7 @@
 """Keeps callbacks that watch a logged value from comparing warm-up with selection."""
 
+import math
+
 import keras
 from keras.callbacks import EarlyStopping, ModelCheckpoint, ReduceLROnPlateau
 
@@ -40,8 +42,7 @@ class Monitors:
         for callback in self.of_val_loss:
             if callback.monitor != BOUNDED and rejected > NOISY and error > 0.75 * rejected:
                 callback.monitor, callback.best = BOUNDED, None
-            if callback.monitor == BOUNDED:
-                logs[BOUNDED] = bounded_loss
+            logs[BOUNDED] = bounded_loss  # From the start, as a table of logs takes its columns from the first row.
 
     def release(self) -> None:
         for callback in self.of_val_loss:
@@ -66,6 +67,9 @@ class Monitors:
 
     def take_up(self, progress: Progress) -> bool:
         """Gives them back what `record` noted. Returns whether one of them had stopped the run."""
+        if self.of_val_loss and "val_loss" in progress.history:  # It may not have been logged from the start.
+            bounded = progress.history.setdefault(BOUNDED, [])
+            bounded[:0] = [math.nan] * (len(progress.history["val_loss"]) - len(bounded))
         for name, callback in self.by_name.items():
             vars(callback).update(progress.monitors.get(name, {}))
             if progress.best_weights.get(name):

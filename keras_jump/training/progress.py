@@ -1,5 +1,6 @@
 """What a resumed `fit` needs besides the model's own state."""
 
+import contextlib
 import dataclasses
 import json
 from pathlib import Path
@@ -41,6 +42,10 @@ class Progress:
 
 class Keeper(keras.callbacks.Callback):
     """A callback that keeps checkpoints. `fit` turns to it after all the others, wherever it stands among them."""
+
+    def claim(self) -> contextlib.AbstractContextManager[None]:
+        """Keeps other runs from its checkpoints, for the length of a `fit`."""
+        raise NotImplementedError
 
     def restore(self) -> Progress | None:
         """Loads the model's state and returns the rest, if there is a checkpoint."""

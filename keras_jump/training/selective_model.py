@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_jump import backend
-from keras_jump.averaging import WeightAverage
+from keras_jump.averaging import WeightAverage, batch_statistics
 from keras_jump.backend import Nest, Tensor
 from keras_jump.data.held_out import HeldOut
 from keras_jump.data.inputs import Rows
@@ -17,6 +17,7 @@ from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.ledger import Ledger
 from keras_jump.data.opening import open_training_data
 from keras_jump.data.source import Batch, EpochPlan, Source
+from keras_jump.hub.preprocessing import Tokenizing
 from keras_jump.named_variables import NamedVariables
 from keras_jump.table import Columns, IdentifierTable
 from keras_jump.training import loop, storage
@@ -43,6 +44,7 @@ class SelectiveModel(keras.Model):
         if seed is None and len(backend.local_rows(self, 1)) < backend.replica_count(self):
             self.seed = 0  # Other processes must make the same plans.
         self.ledger: Ledger | None = None
+        self.tokenizing: Tokenizing | None = None
         self.refresh_rate = 0.0  # Set by `IdentifierTableRefresh` for one `fit`; 0 leaves it to the rule.
         self.fitting = False
         self.table = IdentifierTable()
@@ -188,7 +190,16 @@ class SelectiveModel(keras.Model):
         """Class probabilities, `(samples, classes)`. The arguments are those of `keras.Model.predict`."""
         if backend.is_tf_dataset(x) and isinstance(x.element_spec, tuple):
             x = x.map(lambda inputs, *_: (inputs,))  # Only TensorFlow could take the string labels and names.
-        return np.asarray(super().predict(x, *args, **kwargs))
+        return np.asarray(super().predict(self._tokenized(x), *args, **kwargs))
+
+    def predict_on_batch(self, x: Nest) -> np.ndarray:
+        return np.asarray(super().predict_on_batch(self._tokenized(x)))
+
+    def test_on_batch(self, x: Nest, *args: Any, **kwargs: Any) -> Any:
+        return super().test_on_batch(self._tokenized(x), *args, **kwargs)
+
+    def _tokenized(self, x: Any) -> Any:
+        return x if self.tokenizing is None else self.tokenizing.of_data(x)
 
     def train_on_batch(self, *args: Any, **kwargs: Any) -> None:
         raise NotImplementedError("A single batch does not say which samples it holds. Use `fit`.")
@@ -244,7 +255,7 @@ class SelectiveModel(keras.Model):
         """The sum of the regularisers and of what layers added in this step's forward pass."""
         return sum((ops.sum(ops.cast(loss, "float32")) for loss in self.losses), ops.zeros((), "float32"))
 
-    def update_weights(self, objective: backend.Objective, only: keras.Layer | None = None) -> Nest:
+    def update_weights(self, batch: Batch, objective: backend.Objective, only: keras.Layer | None = None) -> Nest:
         """Takes one optimizer step with the regularisation of all the steps that it stands for.
 
         Returns the objective's outputs, and what the layers added to its loss.
@@ -261,6 +272,8 @@ class SelectiveModel(keras.Model):
         statistics = self.average.before_step(self)
         outputs_and_added = backend.minimize(self, regularised, (only or self).trainable_weights)
         backend.decay_weights(self, skipped)
+        # Keras leaves each replica its own, so that a prediction would depend on the device that made it.
+        backend.average_over_replicas([weight for weight, _ in batch_statistics(self)], ops.sum(batch.shares))
         self.average.update(self, statistics)
         return outputs_and_added
 

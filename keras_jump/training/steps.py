@@ -46,7 +46,10 @@ class Steps:
         """For each batch, the share of each replica in this process."""
         for size in {request.size for request in requests} - set(self.positions):
             self.positions[size] = backend.local_rows(self.model, size)
-        return [[request.load(positions) for positions in self.positions[request.size]] for request in requests]
+        batches = [[request.load(positions) for positions in self.positions[request.size]] for request in requests]
+        if (tokenizing := self.model.tokenizing) is None:
+            return batches
+        return [[share._replace(x=tokenizing.of_batch(share.x)) for share in shares] for shares in batches]
 
     def run(
         self,

@@ -9,6 +9,7 @@ from keras import ops
 from keras_jump import backend
 from keras_jump.data.labels import Classes
 from keras_jump.data.ledger import Ledger
+from keras_jump.hub import positions
 from keras_jump.selection.transitions import Transitions
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ def load(model: "SelectiveModel", store: Any) -> None:
             group.allocate({key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)})
     for state, value in zip(_seed_states(model), arrays["seed_states"], strict=False):
         state.assign(value.astype(state.dtype))
+    positions.load_exactly(model)  # Keras comes to the layers after the model that holds them.
     model.ledger = None
     if "ledger.labels" in arrays:
         details = facts["sample_names"], facts["augmented"], facts.get("of_files", False)

@@ -10,6 +10,7 @@ from keras_jump import backend, input_specs, surgery
 from keras_jump.backend import Nest, Tensor
 from keras_jump.data.inputs import Rows
 from keras_jump.data.source import Source
+from keras_jump.hub import preprocessing
 from keras_jump.layers import JumpAugmentation
 from keras_jump.training import storage
 from keras_jump.training.selective_model import SelectiveModel
@@ -68,10 +69,17 @@ class Wrapper(SelectiveModel):
             self.run_state.put(value_range=JumpAugmentation.range_of(source.example.x))
 
     def classifier(self) -> keras.Model:
-        """An independent copy, made of stock Keras layers, that predicts what this model does."""
+        """An independent copy, made of stock Keras layers, that predicts what this model does.
+
+        From a KerasHub text classifier, it is another of that kind.
+        """
         if not self.built:
             raise ValueError("The model does not know its inputs yet. Call `fit` first.")
-        return surgery.independent_copy(self.network.plain_model(input_specs.make_inputs(self._inputs.value)))
+        if self.tokenizing is not None:
+            sharing = self.tokenizing.classifier(self.backbone, self.network.calibrated_weights())
+        else:
+            sharing = self.network.plain_model(input_specs.make_inputs(self._inputs.value))
+        return surgery.independent_copy(sharing)
 
     def build(self, input_shape: Nest) -> None:
         if not self.network.built:
@@ -82,6 +90,8 @@ class Wrapper(SelectiveModel):
         self.network.build_on(inputs)
 
     def build_for(self, example: Rows) -> None:
+        if preprocessing.preprocessor_of(self.backbone) is not None:
+            raise ValueError(preprocessing.AS_BACKBONE)
         if not self.built:
             self.build_from_config({"inputs": input_specs.inputs_like(example.x)})
         self.network.check_inputs(example.x)
@@ -117,4 +127,4 @@ class Wrapper(SelectiveModel):
         config = dict(config)
         storage.check_version(config.pop("format_version"))
         names = ("backbone", "augment", *layers)
-        return config | {name: keras.saving.deserialize_keras_object(config[name]) for name in names}
+        return config | {name: keras.saving.deserialize_keras_object(config.get(name)) for name in names}

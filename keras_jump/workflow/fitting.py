@@ -18,6 +18,7 @@ from keras_jump.teacher import JumpTeacher
 from keras_jump.workflow import feature_cache, planning
 from keras_jump.workflow.console import Console, TrainingBar
 from keras_jump.workflow.planning import Options, Plan
+from keras_jump.workflow.resizing import for_any_size
 from keras_jump.workflow.samples import Samples
 
 DECODED_BYTES = 1 << 30  # Images up to this size in all are decoded once. More stream from disk.
@@ -55,7 +56,8 @@ class Fitting:
                 teacher = self._fine_tuned(plan.network, self._probe(features(self.samples)), callbacks)
             else:
                 teacher, fixed = self._on_features(features, callbacks), frozen
-        return teacher, keras.Model(fixed.input, teacher.classifier()(fixed.output), name="keras_jump_model")
+        whole = keras.Model(fixed.input, teacher.classifier()(fixed.output), name="keras_jump_model")
+        return teacher, whole if plan.inputs.value_range is None else for_any_size(whole, plan.inputs)
 
     def _encoded(self, samples: Samples) -> Any:
         """A table's features. Those of text are mostly zeros, and kept sparse."""

@@ -40,7 +40,9 @@ def _raise(error: OSError) -> None:
 def _holds_data(folder: Path) -> bool:
     is_run = (folder / "run.json").exists() or (folder / "checkpoint/run.json").exists()
     loops = folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve())
-    return folder.is_dir() and not (is_clutter(folder.name) or is_run or loops)
+    if not folder.is_dir() or is_clutter(folder.name) or loops:
+        return False
+    return not is_run or any(is_image(path.name) for path in folder.rglob("*"))  # A run writes no images.
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -10,6 +10,7 @@ from PIL import Image
 
 from keras_jump.data.images import fitted, image_rows
 from keras_jump.data.inputs import check_finite
+from keras_jump.limits import MAX_IMAGE_SIDE
 from keras_jump.workflow.columns import Column
 from keras_jump.workflow.samples import ImagePaths, Samples, as_pixels
 from keras_jump.workflow.table_features import input_names
@@ -22,10 +23,13 @@ class ModelInputs:
     columns: Sequence[Column] = ()
     shape: Sequence[int] = ()
     value_range: Sequence[float] | None = None
+    jpeg_margin: int = 3  # From here on, a JPEG's quick scaling hardly differs from resizing all of its pixels.
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ModelInputs":
-        return cls([Column(**column) for column in stored["columns"]], stored["shape"], stored["value_range"])
+        """For predicting, where every pixel of a JPEG is decoded, as it is by whoever calls the model directly."""
+        columns = [Column(**column) for column in stored["columns"]]
+        return cls(columns, stored["shape"], stored["value_range"], jpeg_margin=MAX_IMAGE_SIDE)
 
     def of(self, samples: Samples) -> Any:
         """A dict of columns, an array, or files that decode when they are indexed."""
@@ -38,7 +42,7 @@ class ModelInputs:
                 raise ValueError(f"This model takes an .npz of samples with the shape {shape}. Pass one.")
             return inputs
         if isinstance(inputs, ImagePaths):
-            files = image_rows(inputs.root, inputs.names.tolist(), shape)
+            files = image_rows(inputs.root, inputs.names.tolist(), shape, margin=self.jpeg_margin)
             black, white = self.value_range
             if (black, white) == (0, 255):
                 return files

@@ -30,6 +30,7 @@ class Options:
     """The choices of `train` that decide its result. `None` leaves one to the data."""
 
     label_column: str | None = None
+    id_column: str | None = None
     text_columns: Sequence[str] = ()
     ignore_columns: Sequence[str] = ()
     backbone: str | None = None
@@ -55,7 +56,7 @@ class Plan:
     """The saved model is `front`, then what trains.
 
     Attributes:
-        front: Fixed layers on the user's raw inputs.
+        front: Fixed layers on what `inputs` gives.
         network: A pretrained backbone that follows `front`, and is frozen unless it is fine-tuned.
         body: The name of what trains under the classifier: one of `BODIES` or of `kj.backbones`.
     """
@@ -121,7 +122,7 @@ def make_plan(samples: Samples, facts: pd.DataFrame, options: Options, console: 
 def _columns(table: pd.DataFrame, options: Options, console: Console) -> list[columns.Column]:
     text, ignored = (
         [column_named(name, table, "The table") for name in names]
-        for names in (options.text_columns, options.ignore_columns)
+        for names in (options.text_columns, [*options.ignore_columns, *filter(None, [options.id_column])])
     )
     notes: list[str] = []
     used = columns.describe(table.drop(columns=ignored), text, notes)
@@ -149,9 +150,9 @@ def _for_images(samples: Samples, facts: pd.DataFrame, options: Options, console
     side = longer
     if name and name != "linear" and not backbones.is_built_in(name):
         hurried = not backend.gpu_capability() and longer <= 112 and (len(samples) > MANY_IMAGES or options.fine_tune)
-        side = options.image_size or (112 if hurried else 224)
         try:
-            network = pretrained.load(name, side)
+            network = pretrained.load(name, options.image_size or (112 if hurried else 224))
+            side = network.input_shape[1]
         except pretrained.NoWeightsError as error:
             if options.backbone or options.fine_tune:
                 raise pretrained.NoWeightsError(f"{error} {FROM_SCRATCH}") from error
@@ -159,6 +160,8 @@ def _for_images(samples: Samples, facts: pd.DataFrame, options: Options, console
             instead = "Training from scratch instead, as --backbone small-cnn does. On photographs it is less accurate."
             console.note(f"{error} {instead}{advice}")
             name = None
+    if network is not None and options.image_size not in (None, side):
+        raise ValueError(f"{name} takes only images of {side} pixels. Leave out --image-size.")
     if network is None:
         if options.fine_tune:
             raise ValueError(f"{name} has no pretrained weights to fine-tune. Leave out --fine-tune or --backbone.")
@@ -172,8 +175,8 @@ def _for_images(samples: Samples, facts: pd.DataFrame, options: Options, console
     if pixels is None and facts[["height", "width"]].nunique().max() > 1:
         size = (side, side)
     inputs = ModelInputs(shape=(*size, 3 if colour else 1), value_range=value_range)
-    x = raw = keras.Input((None, None, inputs.shape[2]))
-    x = layers.Resizing(*((side, side) if network or side != longer else size))(x)
+    x = raw = keras.Input(inputs.shape)
+    x = keras.ops.image.resize(x, (side, side) if network or side != longer else size)
     if value_range != (0, 255):
         x = layers.Rescaling(scale := 255 / max(value_range[1] - value_range[0], 1e-9), -scale * value_range[0])(x)
     if network and not colour:

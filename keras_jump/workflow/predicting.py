@@ -1,5 +1,6 @@
 """`predict`: a run's model on new files or rows."""
 
+import json
 from pathlib import Path
 
 import keras
@@ -13,9 +14,24 @@ from keras_jump.saving import replacing
 from keras_jump.workflow import pretrained, reading, screening
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.model_inputs import ModelInputs
+from keras_jump.workflow.resizing import for_any_size
 from keras_jump.workflow.run_folder import RunFolder
 
 HEADER = b"id,predicted_label,confidence"
+
+
+def load_model(run: str | Path) -> keras.Model:
+    """The model that `train` wrote into `run`, with the faults of earlier releases' image models repaired."""
+    folder = RunFolder(run)
+    record, config = folder.record(), folder.model_config()
+    if '"module": "keras_hub.' in config:
+        pretrained.import_hub()
+    if record["format_version"] > 1 or record["inputs"]["value_range"] is None:
+        return keras.saving.load_model(folder.path / "model.keras")
+    # Keras 3.15 stored this for the resizing layer, from where it spreads to dropout and BatchNorm.
+    model = keras.saving.deserialize_keras_object(json.loads(config.replace('"training": true', '"training": false')))
+    model.load_weights(folder.path / "model.keras")
+    return for_any_size(model, ModelInputs.from_json(record["inputs"]))
 
 
 def predict(run: str | Path, data: str | Path, out: str | Path | None = None, *, verbose: bool = True) -> pd.DataFrame:
@@ -43,9 +59,7 @@ def predict(run: str | Path, data: str | Path, out: str | Path | None = None, *,
     for column, values in zip(inputs.columns, raw.values() if inputs.columns else (), strict=True):
         for note in column.notes(samples.table[column.name], values):
             console.note(note)
-    if pretrained.is_hub_preset(record["choices"]["Backbone"]):
-        pretrained.import_hub()
-    model = keras.saving.load_model(Path(run, "model.keras"))
+    model = load_model(run)
     numbers, confidences = np.zeros(len(samples), int), np.zeros(len(samples))
     for part, batch in zip(
         console.chunks("Predicting", len(samples), size), one_ahead(batches(raw, len(samples), size)), strict=True

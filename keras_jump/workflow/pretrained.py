@@ -1,7 +1,10 @@
 """Pretrained image backbones, each behind the preprocessing that it was trained with."""
 
+import contextlib
+import functools
 import importlib.util
-import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -23,20 +26,53 @@ def default_name() -> str:
     return DINO if importlib.util.find_spec("keras_hub") else EFFICIENT_NET
 
 
-def is_hub_preset(name: str) -> bool:
-    return "://" in name or bool(re.search(r"_(imagenet|lvd142m)", name))
-
-
 def load(name: str, side: int) -> keras.Model:
-    """A model from `(side, side, 3)` pixels of 0 to 255 to one vector of features."""
-    build = None if is_hub_preset(name) else backbones.builder(name)
+    """A model from square pixels of 0 to 255 to one vector of features. They have this side, if it allows that."""
+    try:
+        build = backbones.builder(name)
+    except ValueError as error:
+        if not _is_hub_preset(name):
+            raise ValueError(f"{error} With the `hub` extra, KerasHub's presets work too.") from error
+        return _load_preset(name, side)
+    try:
+        return _with_weights(name, side, functools.partial(_from_applications, build))
+    except NoWeightsError:
+        try:
+            build((side, side, 3))
+        except ValueError as error:
+            raise ValueError(f"{name} cannot take images of {side} pixels ({error}). Change --image-size.") from error
+        raise
+
+
+def _is_hub_preset(name: str) -> bool:
+    if "://" in name or Path(name, "config.json").is_file():
+        return True
+    return importlib.util.find_spec("keras_hub") is not None and name in import_hub().models.Backbone.presets
+
+
+def _load_preset(name: str, side: int) -> keras.Model:
+    features = functools.partial(_from_hub, name)
+    try:
+        return _with_weights(name, side, features)
+    except NoWeightsError as failure:
+        try:
+            inputs = import_hub().models.Backbone.from_preset(name, load_weights=False).inputs
+        except Exception:
+            raise failure from failure.__cause__
+        if [len(tensor.shape) for tensor in inputs] != [4]:
+            raise ValueError(f"{name} is not a model of images. Choose another --backbone.") from failure
+        if inputs[0].shape[1] in (None, side):
+            raise
+    return _with_weights(name, inputs[0].shape[1], features)  # A ViT's weights fit only the size that it learned on.
+
+
+def _with_weights(name: str, side: int, features: Callable[[keras.KerasTensor], keras.KerasTensor]) -> keras.Model:
     pixels = keras.Input((side, side, 3))
     try:
-        features = _from_applications(build, pixels) if build else _from_hub(name, pixels)
+        return keras.Model(pixels, features(pixels), name="pretrained")
     except Exception as error:  # Keras reports a failed download as a bare `Exception`.
         cause = " ".join(str(error).split())[:240].rstrip(".")
         raise NoWeightsError(f"The weights of {name} cannot be had ({cause}).") from error
-    return keras.Model(pixels, features, name="pretrained")
 
 
 def _from_applications(build: Any, pixels: keras.KerasTensor) -> keras.KerasTensor:
@@ -59,7 +95,9 @@ def import_hub() -> Any:
 def _from_hub(name: str, pixels: keras.KerasTensor) -> keras.KerasTensor:
     keras_hub = import_hub()
     backbone = keras_hub.models.Backbone.from_preset(name, image_shape=tuple(pixels.shape[1:]))
-    converter = keras_hub.layers.ImageConverter.from_preset(name)
+    converter = None
+    with contextlib.suppress(FileNotFoundError):  # A backbone that was saved alone has none.
+        converter = keras_hub.layers.ImageConverter.from_preset(name)
     scale, offset = getattr(converter, "scale", None), getattr(converter, "offset", None)
     if converter is None and type(backbone).__name__.startswith("ViT"):
         scale, offset = 1 / 127.5, -1.0

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from keras_jump.data import catalogue
-from keras_jump.workflow import image_folders, table_files
+from keras_jump.workflow import identities, image_folders, table_files
 from keras_jump.workflow.names import as_text, find, some
 from keras_jump.workflow.samples import Samples
 
@@ -25,16 +25,20 @@ def _unknown(data: str | Path) -> Exception:
     return ValueError(f"{data} is of a kind that is not read. Save it as CSV, TSV, Parquet or .npz.")
 
 
-def read_labelled(data: str | Path, label_column: str | None, notes: list[str]) -> tuple[Samples, Samples | None]:
+def read_labelled(
+    data: str | Path, label_column: str | None, notes: list[str], id_column: str | None = None
+) -> tuple[Samples, Samples | None]:
     """The training samples, and the test samples if the data has any."""
     path = Path(data)
     if path.is_dir() and (listing := _label_table(path, label_column)):
         notes.append(f"The labels are read from {listing.name}.")
         path = listing
+    if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
+        return _labelled_table(path, label_column, id_column), None
+    if id_column is not None:
+        raise ValueError(f"--id-column names a column of a table, and {data} is not one. Leave it out.")
     if path.is_dir():
         return image_folders.read_class_folders(path, notes)
-    if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
-        return _labelled_table(path, label_column), None
     if path.is_file() and path.suffix.lower() == ".npz":
         return _labelled_arrays(path, label_column)
     if not path.exists() and not path.suffix[1:2].isalpha() and catalogue.is_listed(str(data)):
@@ -89,7 +93,7 @@ def _label_table(folder: Path, label_column: str | None) -> Path | None:
     return next(iter(tables), None)
 
 
-def _labelled_table(path: Path, label_column: str | None) -> Samples:
+def _labelled_table(path: Path, label_column: str | None, id_column: str | None) -> Samples:
     table = table_files.read_table(path, [label_column] if label_column else LABEL_NAMES)
     paths = image_folders.path_column(table)
     if label_column is None:
@@ -103,9 +107,10 @@ def _labelled_table(path: Path, label_column: str | None) -> Samples:
     labels = table.pop(column_named(label_column, table, path))
     if table.shape[1] == 1 and not paths and _names_files_without_endings(path.parent, table.iloc[:, 0]):
         paths = str(table.columns[0])
+    key = identities.key_of(table, id_column and column_named(id_column, table, path))
     if paths in table:
-        return _listed_images(path, table, str(paths), as_text(labels).tolist())
-    return Samples.numbered(table, labels)
+        return dataclasses.replace(_listed_images(path, table, str(paths), as_text(labels).tolist()), key=key)
+    return dataclasses.replace(Samples.numbered(table, labels), key=key)
 
 
 def _names_files_without_endings(root: Path, cells: pd.Series) -> bool:

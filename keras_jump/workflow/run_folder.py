@@ -1,15 +1,34 @@
 """The folder that `train` writes and `predict` reads. docs/saving.md describes it."""
 
+import contextlib
 import json
 import shutil
+import zipfile
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from keras_jump.saving import replacing
+from keras_jump.workflow.image_folders import is_image
 
-FORMAT_VERSION = 1
-OUTPUTS = ("model.keras", "labels.csv", "report.html", "tensorboard", "run.json", "checkpoint")
+FORMAT_VERSION = 2
+RESULTS = ("model.keras", "labels.csv", "report.html")
+OUTPUTS = (*RESULTS, "tensorboard", "run.json", "checkpoint")
+RECORDED = ("format_version", "identity", "result", "inputs", "choices")
+TRAIN_AGAIN = "Restore it from a copy, or run `train` again with --overwrite."
+
+
+def _read_json(path: Path, needed: Iterable[str]) -> dict[str, Any]:
+    try:
+        record = dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError):
+        record = {}
+    if isinstance(version := record.get("format_version"), int) and version > FORMAT_VERSION:
+        raise ValueError(f"{path.parent} was written by a newer keras_jump. Upgrade keras_jump to open it.")
+    if not record.keys() >= set(needed):
+        raise ValueError(f"{path} is damaged. {TRAIN_AGAIN}")
+    return record
 
 
 class RunFolder:
@@ -24,6 +43,9 @@ class RunFolder:
         for path in inputs:
             if any(path.resolve().is_relative_to((self.path / name).resolve()) for name in OUTPUTS):
                 raise ValueError(f"The run would write over {path}. Choose another folder for --out.")
+            inside = any(way(path) in way(self.path).parents for way in (Path.resolve, Path.absolute))
+            if inside and any(is_image(file.name) for file in self.path.rglob("*")):
+                raise ValueError(f"{self.path} holds some of the images of {path}. Choose another folder for --out.")
         if (labels := self.path / "labels.csv").is_file() and b"predicted_label" not in labels.read_bytes()[:200]:
             raise ValueError(f"{labels} is not from a run, and would be written over. Choose another folder for --out.")
         if self.path.is_file():
@@ -31,29 +53,40 @@ class RunFolder:
 
     def holds(self, identity: str, *, finished: bool) -> bool:
         record = (self.path if finished else self.checkpoint) / "run.json"
-        return record.exists() and f'"identity": "{identity}"' in record.read_text("utf-8", "replace")
+        return record.exists() and _read_json(record, ["identity"])["identity"] == identity
 
     def check_free(self, identity: str | None = None) -> None:
         """Refuses a folder that holds anything of ours but the unfinished run `identity`."""
         taken = [name for name in OUTPUTS if (self.path / name).exists()]
         if (self.checkpoint / "run.json").exists() and not any(self.checkpoint.glob("*/*.h5")):
-            taken = [
-                name for name in taken if name not in ("tensorboard", "checkpoint")
-            ]  # It stopped with nothing to keep.
+            # It stopped with nothing to keep.
+            taken = [name for name in taken if name not in ("tensorboard", "checkpoint")]
         if taken and not (identity and self.holds(identity, finished=False)):
             raise FileExistsError(
                 f"{self.path} already holds another run ({taken[0]}). Choose another folder, or pass --overwrite."
             )
 
     def begin(self, identity: str) -> None:
-        if self.holds(identity, finished=False):
+        """Keeps the checkpoint if it is this run's, and drops any other's."""
+        if self._unfinished().get("identity") == identity:
             return
+        self._remove_checkpoint()
+        if any(self.checkpoint.glob("*")):
+            raise FileExistsError(f"{self.checkpoint} does not say whose it is. Move it, or choose another --out.")
         # Assembled beside its place, so that no moment has a checkpoint folder that does not say whose it is.
         fresh = self.path / "partial-checkpoint"
         fresh.mkdir(parents=True, exist_ok=True)
-        (fresh / "run.json").write_text(json.dumps({"identity": identity}))
-        self._remove_checkpoint()
+        (fresh / "run.json").write_text(json.dumps({"format_version": FORMAT_VERSION, "identity": identity}))
         fresh.rename(self.checkpoint)
+
+    def holds_checkpoint_of_format_1(self, identity: str) -> bool:
+        return self._unfinished() == {"identity": identity}
+
+    def _unfinished(self) -> dict[str, Any]:
+        """What the checkpoint says of itself, if there is one and it can be read."""
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            return _read_json(self.checkpoint / "run.json", [])
+        return {}
 
     def clear_curves(self) -> None:
         for events in self.path.glob("tensorboard/events.out.tfevents.*"):
@@ -76,7 +109,23 @@ class RunFolder:
                 else "Pass the --out of `train`"
             )
             raise FileNotFoundError(f"{self.path} holds no finished run. {remedy}.")
-        record = dict(json.loads((self.path / "run.json").read_text("utf-8")))
-        if record.pop("format_version", 0) > FORMAT_VERSION:
-            raise ValueError(f"{self.path} was written by a newer keras_jump. Upgrade keras_jump to open it.")
-        return record
+        return _read_json(self.path / "run.json", RECORDED)
+
+    def check_whole(self) -> None:
+        """Refuses a finished run that has since lost one of its results."""
+        for name in RESULTS:
+            self._existing(name)
+        self.model_config()
+
+    def model_config(self) -> str:
+        """The JSON that describes the model, once all of its file has passed its checksums."""
+        path = self._existing("model.keras")
+        with contextlib.suppress(zipfile.BadZipFile, zlib.error, KeyError, EOFError), zipfile.ZipFile(path) as archive:
+            if archive.getinfo("model.weights.h5") and archive.testzip() is None:
+                return archive.read("config.json").decode()
+        raise ValueError(f"{path} is damaged. {TRAIN_AGAIN}")
+
+    def _existing(self, name: str) -> Path:
+        if not (path := self.path / name).is_file():
+            raise FileNotFoundError(f"{path} is missing. {TRAIN_AGAIN}")
+        return path

@@ -28,17 +28,36 @@ Inputs: TypeAlias = ImagePaths | np.ndarray | pd.DataFrame
 
 
 @dataclasses.dataclass(frozen=True)
+class Key:
+    """The column by which the user knows the samples, as strings."""
+
+    name: str
+    values: np.ndarray
+    named_by_user: bool
+
+    @property
+    def counts_rows(self) -> bool:
+        steps = pd.to_numeric(pd.Series(self.values), errors="coerce").diff()
+        return bool((steps[1:] == 1).all())
+
+
+@dataclasses.dataclass(frozen=True)
 class Samples:
     """Rows of a set. Leaving some out never changes the others' ids.
 
     Attributes:
         ids: A file's path, or a row's number from 0.
         labels: Strings, with `""` for none.
+        fingerprints: Of each sample's content, once `identities.identified` has made them.
+        source_labels: From then too: the labels as the user's data has them, before any correction.
     """
 
     ids: np.ndarray
     labels: np.ndarray
     inputs: Inputs
+    key: Key | None = None
+    fingerprints: np.ndarray = dataclasses.field(default_factory=lambda: np.array([], object))
+    source_labels: np.ndarray = dataclasses.field(default_factory=lambda: np.array([], object))
 
     @classmethod
     def numbered(cls, inputs: np.ndarray | pd.DataFrame, labels: Any) -> "Samples":
@@ -53,7 +72,9 @@ class Samples:
         if kept.all():
             return self
         rows = ImagePaths(inputs.root, inputs.names[kept]) if isinstance(inputs, ImagePaths) else inputs[kept]
-        return Samples(self.ids[kept], self.labels[kept], rows)
+        key = self.key and dataclasses.replace(self.key, values=self.key.values[kept])
+        identifying = (column[kept] if len(column) else column for column in (self.fingerprints, self.source_labels))
+        return Samples(self.ids[kept], self.labels[kept], rows, key, *identifying)
 
     @property
     def table(self) -> pd.DataFrame:

@@ -20,9 +20,9 @@ from keras_jump.callbacks import Resume, SelectionMonitor
 from keras_jump.label_reporter import NOTHING_LEARNED
 from keras_jump.report.page import Page
 from keras_jump.report.spreadsheet import QUOTE, write_csv
-from keras_jump.saving import replacing
+from keras_jump.saving import replacing, sole_use
 from keras_jump.settings import resolve
-from keras_jump.workflow import reading, screening
+from keras_jump.workflow import identities, reading, screening
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.corrections import corrected
 from keras_jump.workflow.fitting import Fitting
@@ -33,6 +33,7 @@ from keras_jump.workflow.samples import ImagePaths, Samples
 
 SUSPECTS_ON_BOARD = 32
 CHECKPOINT_SECONDS = 2
+TEXT_COLUMNS = ("id", "given_label", "predicted_label", "key", "source_label")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Result:
 
     def label_report(self) -> pd.DataFrame:
         """`labels.csv` as a data frame, with the labels as strings."""
-        text = dict.fromkeys(("id", "given_label", "predicted_label"), lambda cell: cell.removeprefix(QUOTE))
+        text = dict.fromkeys(TEXT_COLUMNS, lambda cell: cell.removeprefix(QUOTE))
         report = pd.read_csv(self.folder / "labels.csv", converters=text)
         return report.astype({"id": int}) if report["id"].str.isdigit().all() else report
 
@@ -73,8 +74,8 @@ def train(
         corrections: Edited copies of `labels.csv`, or files from the report. Their labels are trusted.
         overwrite: Whether to replace another run in `out`.
         verbose: Whether to print the choices and the progress.
-        **options: `label_column`, `text_columns`, `ignore_columns`, `backbone`, `fine_tune`, `image_size`,
-            `augment`, `preset`, `epochs`, `batch_size` and `seed`, as in docs/command-line.md.
+        **options: `label_column`, `id_column`, `text_columns`, `ignore_columns`, `backbone`, `fine_tune`,
+            `image_size`, `augment`, `preset`, `epochs`, `batch_size` and `seed`, as in docs/command-line.md.
 
     Example:
 
@@ -88,7 +89,7 @@ def train(
     edits = [Path(path) for path in ([corrections] if isinstance(corrections, str | Path) else corrections)]
     folder.protect([Path(data), *edits])
     console, notes = Console(verbose and cluster.is_chief()), list[str]()
-    samples, test = reading.read_labelled(data, chosen.label_column, notes)
+    samples, test = reading.read_labelled(data, chosen.label_column, notes, chosen.id_column)
     return train_on(str(data), samples, test, folder, chosen, console, notes=notes, edits=edits, overwrite=overwrite)
 
 
@@ -106,52 +107,70 @@ def train_on(
 ) -> Result:
     """`train`, for samples that have been read."""
     screening.class_names(samples.labels, title)
+    samples, notes = identities.identified(screening.with_one_spelling(samples, console)), list(notes)
+    samples, trusted = corrected(samples, edits, notes)
     for note in notes:
         console.note(note)
-    samples = screening.with_one_spelling(samples, console)
-    samples, trusted = corrected(samples, edits)
-    confirmed = dict(zip(samples.ids[trusted].tolist(), samples.labels[trusted], strict=True))
+    confirmed = samples.ids[trusted]
     samples = screening.admitted(samples, console, unlabelled_too=options.preset == "semi")
     samples, facts = screening.readable(samples, console)
-    names, trusted = screening.class_names(samples.labels, title), pd.Index(samples.ids).isin(list(confirmed))
+    names, trusted = screening.class_names(samples.labels, title), pd.Index(samples.ids).isin(confirmed)
     test = test and screening.of_known_classes(screening.readable(test, console)[0], names, console)
 
     identity = _identity(options, samples, facts, trusted, test)
     if not overwrite and folder.holds(identity, finished=True):
+        folder.check_whole()
         console.say(f"{folder.path} already holds this run, finished. To repeat it, pass --overwrite.")
         return Result(folder.path, **folder.record()["result"])
-    if not overwrite:
-        folder.check_free(identity)
-    held = f"; {len(test):,} test samples" if test else ""
-    console.fact("Data", f"{len(samples):,} samples of {len(names):,} classes ({some(names)}){held}")
-    if confirmed:
-        console.fact("Corrections", f"{trusted.sum():,} labels are trusted")
-    plan = make_plan(samples, facts, options, console)
+    with sole_use(folder.path) if cluster.is_chief() else contextlib.nullcontext():
+        if not overwrite:
+            folder.check_free(identity)
+        held = f"; {len(test):,} test samples" if test else ""
+        console.fact("Data", f"{len(samples):,} samples of {len(names):,} classes ({some(names)}){held}")
+        if trusted.any():
+            console.fact("Corrections", f"{trusted.sum():,} labels are trusted")
+        plan = make_plan(samples, facts, options, console)
+        resume = _checkpoints(folder, identity, console, overwrite=overwrite)
+        if folder.holds_checkpoint_of_format_1(identity):  # It goes on only with the very pixels that it began with.
+            plan = dataclasses.replace(plan, inputs=dataclasses.replace(plan.inputs, jpeg_margin=1))
+        fitting = Fitting(plan, options, samples, test, names, trusted, console)
+        return _fit_and_write(title, fitting, resume, folder, identity)
 
+
+def _checkpoints(folder: RunFolder, identity: str, console: Console, *, overwrite: bool) -> Resume:
+    """Readies the folder. A sound checkpoint of this same run is gone on from, also under `overwrite`."""
+    # The default backbone depends on what can be downloaded, and another one cannot use this one's checkpoint.
+    place = folder.checkpoint / f"{zlib.crc32(console.facts['Backbone'].encode()):08x}"
+    resume = Resume(place, min_seconds=CHECKPOINT_SECONDS)
     if cluster.is_chief():
         folder.begin(identity)
-    # The default backbone depends on what can be downloaded, and another one cannot use this one's checkpoint.
-    resume = Resume(
-        folder.checkpoint / f"{zlib.crc32(console.facts['Backbone'].encode()):08x}", min_seconds=CHECKPOINT_SECONDS
-    )
-    if cluster.is_chief() and not resume.path.exists():
-        folder.clear_curves()
+        if resume.is_damaged():
+            if not overwrite:
+                raise OSError(f"The checkpoint {resume.path} is damaged. To start anew, pass --overwrite.")
+            resume.path.unlink()
+        if not resume.path.exists():
+            folder.clear_curves()
+    return resume
+
+
+def _fit_and_write(title: str, fitting: Fitting, resume: Resume, folder: RunFolder, identity: str) -> Result:
+    samples, test, names, console = fitting.samples, fitting.test, fitting.class_names, fitting.console
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Nothing could be learned")  # It becomes a note.
-        fitting = Fitting(plan, options, samples, test, names, trusted, console)
         teacher, model = fitting.run([SelectionMonitor(folder.path / "tensorboard"), resume])
         rows, findings = teacher.report_rows()
     if np.isnan(teacher.noise_rate):
         console.note(NOTHING_LEARNED)
     report = findings.table(rows, names).set_index("id")
     report.insert(0, "id", samples.ids[report.index])
-    report.index.name = None
+    report = report.rename_axis(None).join(identities.identity_columns(samples))
     history = teacher.history.history
     accuracy = history["val_accuracy"][-1] if test else None
     result = Result(folder.path, names, len(report), int(report["is_label_issue"].sum()), teacher.noise_rate, accuracy)
     if not cluster.is_chief():
         return result
 
+    confirmed = samples.ids[fitting.trusted].tolist()
     figures = result.noise_rate, accuracy, history, confirmed, console.facts, console.notes, identity
     page = Page(Path(title).resolve().name, report, samples.view, names, *figures)
     with contextlib.ExitStack() as files:
@@ -162,8 +181,13 @@ def train_on(
     if samples.are_images:
         _show_on_board(folder.path / "tensorboard", report.head(SUSPECTS_ON_BOARD), samples)
     summary = {name: value for name, value in vars(result).items() if name != "folder"}
-    record = {"identity": identity, "result": summary, "inputs": dataclasses.asdict(plan.inputs)}
-    folder.finish(record | {"options": vars(options), "choices": console.facts, "versions": hardware.versions()})
+    record = {
+        "identity": identity,
+        "result": summary,
+        "inputs": dataclasses.asdict(fitting.plan.inputs),
+        "options": vars(fitting.options),
+    }
+    folder.finish(record | {"choices": console.facts, "versions": hardware.versions()})
     return result
 
 

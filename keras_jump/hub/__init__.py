@@ -1,0 +1,1 @@
+"""What KerasHub's models need beyond other Keras models. Nothing here imports KerasHub."""
