@@ -2,6 +2,7 @@
 
 import inspect
 import tempfile
+from collections.abc import Container
 from pathlib import Path
 from typing import TypeAlias
 
@@ -121,6 +122,14 @@ def pooling_for(features: keras.KerasTensor) -> keras.Layer:
             f"If it has several outputs, wrap it in a `keras.Model` that picks one. Received: {features}"
         )
     return _POOLS.get(rank, layers.Identity)(name="pool")
+
+
+def freeze(model: keras.Layer, places: Container[int]) -> None:
+    """Freezes the layers that have no weights but those at these places in `model.weights`."""
+    frozen = {id(weight) for place, weight in enumerate(model.weights) if place in places}
+    for layer in backend.all_layers(model):
+        if layer.trainable_weights and frozen.issuperset(map(id, layer.weights)):
+            layer.trainable = False
 
 
 def for_inference(model: keras.Layer, inputs: backend.Nest) -> backend.Nest:

@@ -84,3 +84,15 @@ def test_dinov2_keeps_the_positions_that_it_learned(hub, tmp_path):
     tokens = backbone({"images": keras.layers.Rescaling(1 / 255)(pixels)})
     model = keras.Model(pixels, keras.layers.Dense(3)(keras.layers.GlobalAveragePooling1D()(tokens)))
     assert_all_agree(trained(model, IMAGES[:, :8, :8]), model, IMAGES[:6, :8, :8], tmp_path)
+
+
+def test_a_frozen_backbone_is_still_frozen_when_loaded(hub, tmp_path):
+    backbone = hub.models.ResNetBackbone([64], [3], [64], [1], [1], "basic_block")
+    backbone.trainable = False
+    preprocessor = hub.models.ResNetImageClassifierPreprocessor(hub.layers.ImageConverter((8, 8), scale=1 / 255))
+    teacher = kj.JumpTeacher.from_classifier(hub.models.ResNetImageClassifier(backbone, 3, preprocessor))
+    teacher.compile("adam")
+    fit(teacher, IMAGES, LABELS, epochs=1)
+    teacher.save(tmp_path / "teacher.keras")
+    loaded = keras.saving.load_model(tmp_path / "teacher.keras")
+    assert not loaded.backbone.trainable_weights and int(loaded.optimizer.iterations) == 8

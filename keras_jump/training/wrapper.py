@@ -114,6 +114,7 @@ class Wrapper(SelectiveModel):
         return {
             "format_version": storage.FORMAT_VERSION,
             **{name: keras.saving.serialize_keras_object(layer) for name, layer in layers.items()},
+            "frozen_weights": [place for place, weight in enumerate(self.backbone.weights) if not weight.trainable],
             "num_classes": self.num_classes,
             "class_names": self.classes.names,
             "seed": self.seed,
@@ -127,4 +128,6 @@ class Wrapper(SelectiveModel):
         config = dict(config)
         storage.check_version(config.pop("format_version"))
         names = ("backbone", "augment", *layers)
-        return config | {name: keras.saving.deserialize_keras_object(config.get(name)) for name in names}
+        config |= {name: keras.saving.deserialize_keras_object(config.get(name)) for name in names}
+        surgery.freeze(config["backbone"], set(config.pop("frozen_weights", ())))  # Rebuilding thaws some models.
+        return config
