@@ -154,6 +154,15 @@ def test_a_decision_follows_an_image_to_another_folder(tmp_path):
     assert trusted == {"a/10.png": "c"} and "skipped 1" in notes
 
 
+def test_an_image_that_is_listed_twice_gets_one_label(tmp_path):
+    picture_folder(tmp_path, size=3, noise=0)
+    samples = opened(pd.DataFrame({"file": ["1/1.png", "2/2.png", "1/1.png"], "label": list("abc")}), tmp_path)
+    for file in (edited(report_on(samples), [0]), "id,label\n1/1.png,b\n"):
+        write_csv(file, path := tmp_path / "c.csv") if not isinstance(file, str) else path.write_text(file)
+        after, trusted = corrected(samples, [path], [])
+        assert list(after.labels) == ["b", "b", "b"] and list(trusted) == [True, False, True]
+
+
 def test_arrays_are_known_by_their_values(tmp_path):
     x, y = np.arange(60.0).reshape(30, 2), table()["label"].to_numpy(object)
     write_csv(edited(report_on(identities.identified(Samples.numbered(x, y))), [3]), path := tmp_path / "c.csv")
@@ -243,7 +252,7 @@ def test_files_with_no_fingerprints(tmp_path, text, labels, confirmed):
         ("id,label\n1,cta\n", "the label 'cta'"),
         ("id,label\n1,cat\n1,007\n", "two different labels"),
         (f"{REPORT}1,007,cat,0.1,nope\n", "'nope' under `is_label_issue`"),
-        (f"{REPORT}2,007,007,0.1,True\n1,cat,cat,0.9,False\n", "has changed since.*id 1"),
+        (f"{REPORT}2,007,007,0.1,True\n1,cat,cat,1,False\n", "has changed since.*id 1"),
         ("id,given_label,corrected_label\n1,=1+1,cat\n", "has changed since"),
         ("name,label\n1,cat\n", "no column 'id'"),
         (f"{REPORT}2,cat,007,0.1,True\n", "corrects no label"),

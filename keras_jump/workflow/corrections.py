@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,18 +17,18 @@ from keras_jump.workflow.table_files import read_table
 BY_PATH = "Give each sample's `id` as labels.csv has it."
 DECISION_NAMES = ("corrected_label", "corrected label", "correction", "label")
 # As spreadsheets write them in their own languages.
-TRUE = "true t yes y 1 1.0 wahr vrai verdadero verdadeiro vero waar prawda pravda sant sann sand tosi igaz doğru"
-TRUE += " adevărat истина істина αληθες"
-FALSE = "false f no n 0 0.0 falsch faux falso onwaar fałsz nepravda falskt usann falsk epätosi hamis yanliş"
-FALSE += " fals ложь хибність ψευδες"
+TRUE = """true t yes y 1 1.0 wahr vrai verdadero verdadeiro vero waar prawda pravda sant sann sand tosi igaz doğru
+    adevărat истина істина αληθες"""
+FALSE = """false f no n 0 0.0 falsch faux falso onwaar fałsz nepravda falskt usann falsk epätosi hamis yanliş
+    fals ложь хибність ψευδες"""
 
 
 def corrected(samples: Samples, paths: Sequence[Path], notes: list[str]) -> tuple[Samples, np.ndarray]:
     """The samples with the files' labels, and the mask of those that were corrected or confirmed."""
     labels, confirmed = samples.labels.copy(), np.zeros(len(samples), bool)
     for path in paths:
-        decisions = _decisions(path, samples, notes)
-        places, chosen = decisions["place"].to_numpy(), decisions["decided"].to_numpy()
+        by_sample = pd.Series(samples.ids).map(_decisions(path, samples, notes))  # A table may list an image twice.
+        places, chosen = np.flatnonzero(by_sample.notna()), by_sample.dropna().to_numpy(object)
         if (overruled := confirmed[places] & (labels[places] != chosen)).any():
             which = some(samples.ids[places[overruled]])
             notes.append(f"{path.name} overrules {overruled.sum():,} decisions of an earlier file: {which}.")
@@ -35,8 +36,8 @@ def corrected(samples: Samples, paths: Sequence[Path], notes: list[str]) -> tupl
     return dataclasses.replace(samples, labels=labels), confirmed
 
 
-def _decisions(path: Path, samples: Samples, notes: list[str]) -> pd.DataFrame:
-    """A row for each sample that the file decides on, with its `place` among the samples and its `decided` label."""
+def _decisions(path: Path, samples: Samples, notes: list[str]) -> dict[Any, str]:
+    """The right label by the sample's present id, for the rows of the file that show a decision."""
     names = [name for name in pd.unique(samples.labels) if name]
     rows = _read(path, samples, names)
     rows["place"] = _places(rows, samples, path) if len(rows) else GONE
@@ -53,10 +54,11 @@ def _decisions(path: Path, samples: Samples, notes: list[str]) -> pd.DataFrame:
             f"{path} has the label {rows['decided'][strange].iloc[0]!r}, which is not among the classes "
             f"({some(names)}). Correct it, or remove that row."
         )
-    rows = _applicable(rows[rows["decided"] != ""], samples, path, notes).drop_duplicates(["place", "decided"])
-    if (twice := rows["place"][rows["place"].duplicated()]).size:
-        raise ValueError(f"{path} gives {samples.ids[twice.iloc[0]]} two different labels. Keep one of them.")
-    return rows
+    rows = _applicable(rows[rows["decided"] != ""], samples, path, notes)
+    rows = rows.assign(id=samples.ids[rows["place"]]).drop_duplicates(["id", "decided"])
+    if (twice := rows["id"][rows["id"].duplicated()]).size:
+        raise ValueError(f"{path} gives {twice.iloc[0]} two different labels. Keep one of them.")
+    return dict(zip(rows["id"], rows["decided"], strict=True))
 
 
 def _read(path: Path, samples: Samples, names: list[str]) -> pd.DataFrame:
@@ -118,8 +120,7 @@ def _with_sources(rows: pd.DataFrame, samples: Samples, path: Path) -> pd.DataFr
     quality = pd.to_numeric(rows["quality"].astype(str).str.replace(",", "."), errors="coerce")
     cleared = _is_cleared(rows["flag"].where(reported, ""), path)
     flagged = (quality < 0.5) | (quality.isna() & ~cleared)
-    # An unflagged row repeats its label as the prediction. One of quality 1 may have been corrected for that run.
-    untouched = reported & cleared & ~flagged & (given == suggested) & (quality != 1)
+    untouched = reported & cleared & ~flagged & (given == suggested)  # An unflagged row's prediction is its label.
     before = rows["source"].where(rows["source"] != "", given.where(untouched | (rows["decided"] != ""), ""))
     if not isinstance(samples.inputs, ImagePaths) and (numbered := bare & (rows["key"] == "")).any():
         relabelled = numbered & (before != "") & (before != present) & (rows["decided"] != present)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -33,10 +34,10 @@ def spelled_as(cells: pd.Series, known: Iterable[str]) -> pd.Series:
     return cells.map({"": "", **found}).astype(object)
 
 
-def _places(cells: pd.Series, known: np.ndarray) -> np.ndarray:
-    """Where each cell stands in `known`, if it stands there once."""
+def _places(cells: pd.Series, known: np.ndarray, keep: Literal["first", False] = False) -> np.ndarray:
+    """Where each cell stands in `known`. One that stands there twice has no place, unless `keep` says which."""
     names = pd.Series(known).astype(str)
-    once = names[names != ""].drop_duplicates(keep=False)
+    once = names[names != ""].drop_duplicates(keep=keep)
     return np.append(once.index, GONE)[pd.Index(once).get_indexer(pd.Index(spelled_as(cells, names)))]
 
 
@@ -82,7 +83,7 @@ def by_name(rows: pd.DataFrame, samples: Samples, path: Path, *, from_report: bo
     ids, are_paths = rows["id"], isinstance(samples.inputs, ImagePaths)
     if (ids == "").any():
         raise ValueError(f"{path} has a label in a row with no `id`. Fill that in, or remove the row.")
-    as_ours = _places(ids, samples.ids)
+    as_ours = _places(ids, samples.ids, "first")
     if key and not from_report and not (are_paths and (as_ours != GONE).any()):
         as_keys = spelled_as(ids, key.values)
         known = as_keys.isin(key.values)
