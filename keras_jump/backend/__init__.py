@@ -13,6 +13,7 @@ from keras_jump.backend.devices import (
     is_chief,
     local_rows,
     peak_device_memory,
+    predicted_rows_multiple,
     replica_count,
     variable_scope,
 )
@@ -55,6 +56,7 @@ __all__ = [
     "local_rows",
     "minimize",
     "peak_device_memory",
+    "predicted_rows_multiple",
     "producer",
     "read_py_dataset",
     "read_rows",

@@ -16,6 +16,12 @@ def replica_count(model: keras.Model) -> int:
     return int(model.distribute_strategy.num_replicas_in_sync) if NAME == "tensorflow" else 1
 
 
+def predicted_rows_multiple() -> int:
+    """What the size of each batch in Keras's `predict` must be a multiple of."""
+    distribution = keras.distribution.distribution() if NAME == "jax" else None
+    return 1 if distribution is None else int(distribution.num_model_replicas)
+
+
 def is_chief(model: keras.Model) -> bool:
     """Whether this process is the one that writes files."""
     return bool(model.distribute_strategy.extended.should_checkpoint) if NAME == "tensorflow" else True

@@ -11,6 +11,7 @@ from keras import ops
 from keras_jump import backend
 from keras_jump.averaging import WeightAverage, batch_statistics
 from keras_jump.backend import Nest, Tensor
+from keras_jump.data import inputs
 from keras_jump.data.held_out import HeldOut
 from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes, ClassName
@@ -190,7 +191,12 @@ class SelectiveModel(keras.Model):
         """Class probabilities, `(samples, classes)`. The arguments are those of `keras.Model.predict`."""
         if backend.is_tf_dataset(x) and isinstance(x.element_spec, tuple):
             x = x.map(lambda inputs, *_: (inputs,))  # Only TensorFlow could take the string labels and names.
-        return np.asarray(super().predict(self._tokenized(x), *args, **kwargs))
+        x, count, multiple = self._tokenized(x), None, backend.predicted_rows_multiple()
+        if multiple > 1 and all(hasattr(part, "shape") for part in keras.tree.flatten(x)):
+            count = inputs.count_rows(x := inputs.as_arrays(x))
+            if count % multiple:  # The last batch is filled up, so that every device gets an equal share.
+                x = inputs.take(x, np.arange(count + -count % multiple) % count)
+        return np.asarray(super().predict(x, *args, **kwargs))[:count]
 
     def predict_on_batch(self, x: Nest) -> np.ndarray:
         return np.asarray(super().predict_on_batch(self._tokenized(x)))
