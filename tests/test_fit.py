@@ -8,6 +8,7 @@ import scipy.sparse
 from helpers import accuracy, assert_same_weights, backbone, blobs, f1, fit, flagged, make_teacher, spy_on_steps
 
 import keras_jump as kj
+from keras_jump.experiments.measuring import predicted_classes
 
 DATA = blobs()
 
@@ -321,3 +322,9 @@ def test_only_a_cross_entropy_may_be_named_as_the_loss():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         make_teacher(**options)
+
+
+def test_a_benchmark_tests_a_model_that_takes_several_steps_a_call():
+    data, teacher = blobs(), make_teacher(compiling={"steps_per_execution": 4})
+    fit(teacher, data.x, data.y, epochs=2)
+    np.testing.assert_array_equal(predicted_classes(teacher, data.x), teacher.predict(data.x, verbose=0).argmax(1))
