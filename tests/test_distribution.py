@@ -17,11 +17,12 @@ from helpers import f1, picture_folder, run_python, tensorflow_only
 import keras_jump as kj
 
 SCRIPT = Path(__file__).with_name("distributed_run.py")
+ONE_DNN = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1"}  # As the commands run. Its kernels fail on an empty batch.
 
 
 @tensorflow_only
 def test_mirrored_strategy_matches_one_device():
-    run_python(SCRIPT, "mirrored", timeout=300)
+    run_python(SCRIPT, "mirrored", env=ONE_DNN, timeout=300)
 
 
 def two_workers():
@@ -113,6 +114,6 @@ cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 result = kj.train("data.npz", "run", epochs=8)  # In batches of 16, which leaves one test image for two devices.
 print(result.test_accuracy, result.noise_rate)"""
-    printed = run_python("-c", program, cwd=tmp_path, timeout=300)
+    printed = run_python("-c", program, cwd=tmp_path, env=ONE_DNN, timeout=300)
     assert "of 16, on 2 devices" in printed and "small-cnn" in printed
     assert list(map(float, printed.split()[-2:])) == pytest.approx([1, 0.2], abs=0.04)

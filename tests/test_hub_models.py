@@ -83,7 +83,13 @@ def test_dinov2_keeps_the_positions_that_it_learned(hub, tmp_path):
     pixels = keras.Input((8, 8, 3))
     tokens = backbone({"images": keras.layers.Rescaling(1 / 255)(pixels)})
     model = keras.Model(pixels, keras.layers.Dense(3)(keras.layers.GlobalAveragePooling1D()(tokens)))
-    assert_all_agree(trained(model, IMAGES[:, :8, :8]), model, IMAGES[:6, :8, :8], tmp_path)
+    teacher = trained(model, IMAGES[:, :8, :8])
+    learned = backbone.embeddings.interpolated_position_embeddings
+    for made in (teacher, teacher.classifier()):
+        made.save(tmp_path / "saved.keras")
+        loaded = keras.saving.load_model(tmp_path / "saved.keras")
+        np.testing.assert_array_equal(next(weight for weight in loaded.weights if weight.name == learned.name), learned)
+    assert_all_agree(teacher, model, IMAGES[:6, :8, :8], tmp_path)
 
 
 def test_a_frozen_backbone_is_still_frozen_when_loaded(hub, tmp_path):
