@@ -25,8 +25,8 @@ def substituting(model: keras.Model, pairs: Sequence[tuple[keras.Variable, Tenso
 
 
 def average_over_replicas(variables: Sequence[keras.Variable], weight: Tensor) -> None:
-    """Gives every replica the weighted mean of their values."""
-    if NAME == "tensorflow" and variables and tf.distribute.get_strategy().num_replicas_in_sync > 1:
+    """In a step on several replicas, gives each the weighted mean of their values."""
+    if variables:
         parts = [weight * tf.cast(variable.value, "float32") for variable in variables]
         total, *sums = tf.distribute.get_replica_context().all_reduce("sum", [weight, *parts])
         for variable, summed in zip(variables, sums, strict=True):

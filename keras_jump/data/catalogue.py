@@ -21,6 +21,7 @@ NO_TRAINING_SPLIT = (
     *("imagenet_a", "imagenet_r", "imagenet_sketch", "imagenet_v2", "siscore", "wake_vision"),
 )
 OWN_FILES = "Choose another, or save the part that you want as class folders, a table or an .npz."
+NO_TRAINING_SPLIT_ERROR = "The TFDS set {} has no split named train. " + OWN_FILES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +64,7 @@ def load(name: str, limit: int | None = None) -> tuple[Split, Split | None]:
             f"TFDS could not prepare {name} ({type(error).__name__}: {str(error)[:200]}). {remedy}"
         ) from error
     if "train" not in builder.info.splits:
-        raise ValueError(f"The TFDS set {name} has no split named train. {OWN_FILES}")
+        raise ValueError(NO_TRAINING_SPLIT_ERROR.format(name))
     held = (_read(builder, split, keys, None) for split in ("test", "validation") if split in builder.info.splits)
     return _read(builder, "train", keys, limit), next((part for part in held if part.labels["label"].min() >= 0), None)
 
@@ -76,7 +77,7 @@ def _check_usable(builder: Any, keys: Any, name: str) -> None:
     if not (isinstance(keys[1], str) and isinstance(features.get(keys[1]), tfds.features.ClassLabel)):
         raise ValueError(f"The TFDS set {name} does not have one class label a sample. Choose a classification set.")
     if builder.name in NO_TRAINING_SPLIT:
-        raise ValueError(f"The TFDS set {name} has no split named train. {OWN_FILES}")
+        raise ValueError(NO_TRAINING_SPLIT_ERROR.format(name))
     alone = isinstance(keys[0], str)
     for key in [keys[0]] if alone else keys[0]:
         if key not in features:

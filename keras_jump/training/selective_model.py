@@ -278,8 +278,9 @@ class SelectiveModel(keras.Model):
         statistics = self.average.before_step(self)
         outputs_and_added = backend.minimize(self, regularised, (only or self).trainable_weights)
         backend.decay_weights(self, skipped)
-        # Keras leaves each replica its own, so that a prediction would depend on the device that made it.
-        backend.average_over_replicas([weight for weight, _ in batch_statistics(self)], ops.sum(batch.shares))
+        if backend.replica_count(self) > 1:
+            # Keras leaves each replica its own, so that a prediction would depend on the device that made it.
+            backend.average_over_replicas([weight for weight, _ in batch_statistics(self)], ops.sum(batch.shares))
         self.average.update(self, statistics)
         return outputs_and_added
 

@@ -25,6 +25,10 @@ def is_image(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in SUFFIXES  # noqa: PTH122 (several times faster, for a million files)
 
 
+def has_images(folder: Path) -> bool:
+    return any(is_image(path.name) for path in folder.rglob("*"))
+
+
 def files_under(root: Path, folder: Path) -> Iterator[str]:
     """Paths from `root`, in natural order, through links but past clutter and the outputs of runs."""
     for place, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
@@ -42,7 +46,7 @@ def _holds_data(folder: Path) -> bool:
     loops = folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve())
     if not folder.is_dir() or is_clutter(folder.name) or loops:
         return False
-    return not is_run or any(is_image(path.name) for path in folder.rglob("*"))  # A run writes no images.
+    return not is_run or has_images(folder)  # A run writes no images.
 
 
 def subfolders(folder: Path) -> list[Path]:

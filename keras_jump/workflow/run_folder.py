@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_jump.saving import replacing
-from keras_jump.workflow.image_folders import is_image
+from keras_jump.workflow.image_folders import has_images
 
 FORMAT_VERSION = 2
 RESULTS = ("model.keras", "labels.csv", "report.html")
@@ -44,7 +44,7 @@ class RunFolder:
             if any(path.resolve().is_relative_to((self.path / name).resolve()) for name in OUTPUTS):
                 raise ValueError(f"The run would write over {path}. Choose another folder for --out.")
             inside = any(way(path) in way(self.path).parents for way in (Path.resolve, Path.absolute))
-            if inside and any(is_image(file.name) for file in self.path.rglob("*")):
+            if inside and has_images(self.path):
                 raise ValueError(f"{self.path} holds some of the images of {path}. Choose another folder for --out.")
         if (labels := self.path / "labels.csv").is_file() and b"predicted_label" not in labels.read_bytes()[:200]:
             raise ValueError(f"{labels} is not from a run, and would be written over. Choose another folder for --out.")
@@ -80,6 +80,7 @@ class RunFolder:
         fresh.rename(self.checkpoint)
 
     def holds_checkpoint_of_format_1(self, identity: str) -> bool:
+        """Such a checkpoint names no version."""
         return self._unfinished() == {"identity": identity}
 
     def _unfinished(self) -> dict[str, Any]:
