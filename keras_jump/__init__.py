@@ -3,7 +3,8 @@
 import importlib.metadata
 
 from keras_jump import backbones, baselines, callbacks, layers, noise
-from keras_jump.data.ids import image_dataset_from_directory, with_ids
+from keras_jump.data.ids import with_ids
+from keras_jump.data.keras_folders import image_dataset_from_directory
 from keras_jump.settings import Settings
 from keras_jump.teacher import JumpTeacher
 from keras_jump.workflow.predicting import load_model, predict

@@ -13,9 +13,11 @@ from keras_jump.backend import Tensor
 Shape = tuple[int, ...]
 
 
-def mlp(input_shape: Shape) -> keras.Model:
-    """Dense layers of 256 and 128 units on the flattened input."""
-    stack = [layers.Flatten(), layers.Dense(256, activation="relu"), layers.Dense(128, activation="relu")]
+def mlp(input_shape: Shape, dropout: float = 0.0) -> keras.Model:
+    """Dense layers of 256 and 128 units on the flattened input, each with this much dropout after it."""
+    stack = [layers.Flatten()]
+    for units in (256, 128):
+        stack += [layers.Dense(units, activation="relu"), *([layers.Dropout(dropout)] if dropout else [])]
     return keras.Sequential([keras.Input(input_shape), *stack], name="mlp")
 
 

@@ -1,37 +1,38 @@
 """Jump-teaching as a Keras model."""
 
 import dataclasses
+import functools
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
 import numpy as np
+import pandas as pd
 from keras import ops
 
-from keras_jump import surgery
 from keras_jump.backend import Nest, Tensor
+from keras_jump.data.held_out import HeldOut
 from keras_jump.data.labels import Classes, ClassName
-from keras_jump.data.ledger import UNLABELLED
-from keras_jump.data.source import Batch, EpochPlan, Source
-from keras_jump.hub.preprocessing import Tokenizing, with_preprocessing
-from keras_jump.label_reporter import LabelReporter
-from keras_jump.layers import mixup
-from keras_jump.network import TwoHeads
-from keras_jump.selection import belief
-from keras_jump.selection.belief_rule import BeliefRule
-from keras_jump.selection.rule import Rule
-from keras_jump.selection.semi_rule import SemiRule
-from keras_jump.selection.single_loss import SingleLossRule
+from keras_jump.data.source import Batch
+from keras_jump.engine import storage, surgery
+from keras_jump.engine.base import Augment, SelectiveModel
+from keras_jump.engine.hub.preprocessing import Tokenizing, with_preprocessing
+from keras_jump.engine.network import TwoHeads
+from keras_jump.engine.table import TableRows
+from keras_jump.engine.updating import update_weights
+from keras_jump.layers.mixup import MixUp
+from keras_jump.selection.default import Default
+from keras_jump.selection.paper import Paper
+from keras_jump.selection.preset import NOTHING_LEARNED, Preset
+from keras_jump.selection.semi import Semi
 from keras_jump.settings import Settings, resolve
-from keras_jump.table import NO_ID, Columns
-from keras_jump.training.loop import Logs
-from keras_jump.training.wrapper import Augment, mixed_policy
 
-RULES: dict[str, type[Rule]] = {"belief": BeliefRule, "semi": SemiRule, "single_loss": SingleLossRule}
+BY_CRITERION: dict[str, type[Preset]] = {"belief": Default, "semi": Semi, "single_loss": Paper}
 
 
 @keras.saving.register_keras_serializable(package="keras_jump")
-class JumpTeacher(LabelReporter):
+class JumpTeacher(SelectiveModel):
     """Trains a classifier on labels that are partly wrong, and finds the wrong ones.
 
     Args:
@@ -91,9 +92,6 @@ class JumpTeacher(LabelReporter):
         tokenizing: Tokenizing | None = None,
         **kwargs: Any,
     ) -> None:
-        kwargs.setdefault("dtype", mixed_policy(backbone))
-        if head is None and surgery.ends_in_probabilities(backbone):
-            raise ValueError(surgery.ENDS_IN_PROBABILITIES)
         classes = Classes(num_classes, class_names)
         settings = resolve(
             preset,
@@ -109,10 +107,13 @@ class JumpTeacher(LabelReporter):
         )
         if tokenizing is not None and settings.predict_with != "classifier":
             raise ValueError("A KerasHub text classifier predicts with its own head. Leave `predict_with` unset.")
-        super().__init__(classes, seed, settings.average_momentum, ("class_loss", "code_loss"), **kwargs)
-        self.tokenizing = tokenizing
-        self.mixup = mixup.MixUp(settings.mixup_alpha, self.seed + 7) if settings.mixup_alpha else None
-        self.wrap(TwoHeads(backbone, head, classes.count, settings, self.seed, dtype=self.dtype_policy), augment)
+        super().__init__(backbone, classes, seed, settings.average_momentum, **kwargs)
+        self._tokenizing = tokenizing
+        self._mixup = MixUp(settings.mixup_alpha, self.seed + 7) if settings.mixup_alpha else None
+        network = TwoHeads(backbone, head, classes.count, settings, self.seed, dtype=self.dtype_policy)
+        steps = {"score_step": self._score_step, "judge_step": self._judge_step}
+        self._wrap(network, augment, steps, ("class_loss", "code_loss"), network.has_one_unit)
+        self._preset = BY_CRITERION[settings.criterion](network, self.state, self._steps, self._mixup)
 
     @classmethod
     def from_classifier(cls, model: keras.Model, **options: Any) -> Self:
@@ -127,127 +128,108 @@ class JumpTeacher(LabelReporter):
         backbone, tokenizing = with_preprocessing(model, backbone)
         return cls(backbone, num_classes, head=head, tokenizing=tokenizing, **options)
 
+    def train_step(self, batch: Batch) -> dict[str, Tensor]:
+        """One step of Jump-teaching. `fit` makes the batch: `x`, and each row's label, id and weight."""
+        preset, network = self._preset, self._network
+        batch = self._training_view(batch, weak_only=self.state.run.tensor("selecting") < 1)
+
+        # 1. Take the verdicts that earlier visits left. They decide what this visit teaches.
+        stored = self.state.table.read(batch.ids)
+        lesson = preset.lesson(batch, stored)
+
+        # 2. Train both heads on that.
+        def objective() -> tuple[Tensor, Tensor | None, Nest]:
+            outputs = network.outputs(lesson.x, training=True, shared=lesson.codes_train_backbone)
+            targets = lesson.targets(outputs)
+            class_loss, code_loss = network.losses_for(outputs, targets)
+            worth_a_step = ops.any(targets[0].weights > 0) if lesson.may_be_empty else None
+            return ops.sum(batch.shares * (class_loss + code_loss)), worth_a_step, (outputs, class_loss, code_loss)
+
+        (outputs, class_loss, code_loss), added = update_weights(self, self.state, batch, objective)
+
+        # 3. Write what that same forward pass showed of each sample, for its next visit.
+        preset.remember(batch, preset.evidence(batch, stored, outputs, trained=True), trained=True)
+
+        shown, losses = batch._replace(labels=preset.labels_to_show(batch, stored)), class_loss + code_loss + added
+        return self._logs.track(shown, losses, outputs.probabilities, class_loss=class_loss, code_loss=code_loss)
+
+    def _score_step(self, batch: Batch) -> TableRows:
+        """Writes new evidence, by the averaged weights, without training."""
+        with self.state.average.in_use(self):
+            evidence = self._judge_step(batch)
+        self._preset.remember(batch, evidence, trained=False)
+        return evidence
+
+    def _judge_step(self, batch: Batch) -> TableRows:
+        """The evidence of the weights that the network now holds. It writes nothing."""
+        outputs = self._network.outputs(batch.x, training=False)
+        return self._preset.evidence(batch, self.state.table.read(batch.ids), outputs, trained=False)
+
+    @functools.wraps(SelectiveModel.fit)
+    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        history = super().fit(*args, **kwargs)
+        self._warn_if_nothing_was_learned()
+        return history
+
+    def label_report(self, x: Any = None, y: Any = None, *, batch_size: int | None = None) -> pd.DataFrame:
+        """The training labels, most suspect first; or, given `x` and `y`, those of rows not trained on.
+
+        Returns:
+            A data frame with `id` (for arrays, the row number), `given_label`, `predicted_label`,
+                `label_quality` (the chance that the given label is right) and `is_label_issue`.
+        """
+        held = None if x is None else HeldOut(x, y, None, self.state.classes, batch_size, None)
+        ids, findings = self._preset.findings(held)
+        self._warn_if_nothing_was_learned()
+        names: Any = getattr(held or self.state.record, "names", None)
+        return findings.table([names[i] for i in ids] if names else ids, self.class_names)
+
+    @property
+    def noise_rate(self) -> float:
+        """The estimated share of the training labels that are wrong."""
+        findings = self._preset.findings()[1]
+        return float("nan") if self._preset.nothing_learned else findings.noise_rate
+
+    @property
+    def noise_matrix(self) -> np.ndarray:
+        """Row `k`, column `y`: the estimated share of true class `k` that is labelled `y`. Rows sum to 1."""
+        return self._preset.findings()[1].noise_matrix()
+
+    def pred_probs(self) -> np.ndarray:
+        """Each training sample's class probabilities, `(samples, classes)` by id, as cleanlab takes them.
+
+        They are in-sample: averages over training visits, not cross-validated predictions.
+        """
+        return self._preset.probabilities()
+
+    @property
+    def selected(self) -> np.ndarray:
+        """For each training sample, by id, whether training now goes by its label. During warm-up that is all."""
+        return self._preset.selected
+
     @property
     def settings(self) -> Settings:
-        return self.network.settings
+        """The preset and the options, resolved."""
+        return self._network.settings
 
     @property
-    def rule(self) -> Rule:
-        return RULES[self.settings.criterion](self.settings, self.num_classes, self.table, self.run_state)
+    def _method(self) -> Preset:
+        return self._preset
 
-    @property
-    def takes_unlabelled(self) -> bool:
-        return self.settings.criterion == "semi"
+    def _warn_if_nothing_was_learned(self) -> None:
+        if self._preset.nothing_learned:
+            warnings.warn(NOTHING_LEARNED, stacklevel=3)
 
-    def train_step(self, batch: Batch) -> dict[str, Tensor]:
-        rule, head = self.rule, self.network.hadamard_head
-        stored = self.table.read(batch.ids)  # What earlier visits left.
-        x, parts = self._mixed(self.augmented(batch.x, weak_only=self.run_state.tensor("selecting") < 1), batch, stored)
-
-        def objective() -> tuple[Tensor, Tensor | None, Nest]:
-            logits, code_logits = self.network.logits(x, training=True, shared=rule.codes_train_backbone())
-            probabilities = ops.stop_gradient(ops.softmax(logits))
-            written = self._judge(batch, stored, probabilities, ops.stop_gradient(code_logits), trained=True)
-            mask, class_losses, code_losses = rule.mask(stored, written), 0, 0
-            for labels, weights, rows in parts:
-                targets, weights = rule.targets(rows, labels, probabilities), weights * mask
-                class_losses -= weights * ops.sum(targets * ops.log_softmax(logits), axis=1)
-                code_losses += weights * ops.mean(head.bit_losses(code_logits, head.encode(targets)), axis=1)
-            loss = ops.sum(batch.shares * (class_losses + code_losses))
-            any_trusted = ops.any(weights > 0) if rule.masks_batches else None
-            return loss, any_trusted, (written, probabilities, class_losses, code_losses)
-
-        (written, probabilities, class_losses, code_losses), added = self.update_weights(batch, objective)
-        self._remember(ops.where(rule.judges_while_training(), batch.ids, NO_ID), written)
-        for name, losses in {"class_loss": class_losses, "code_loss": code_losses}.items():
-            self.steps.loss_parts[name].update_state(losses, ops.cast(batch.shares > 0, "float32"))
-        if self.takes_unlabelled:  # Keras's metrics need a label in every row.
-            guesses = ops.cast(stored["suggested"], batch.labels.dtype)
-            batch = batch._replace(labels=ops.where(batch.labels >= 0, batch.labels, guesses))
-        return self.track(batch, class_losses + code_losses + added, probabilities)
-
-    def _mixed(self, x: Nest, batch: Batch, stored: Columns) -> tuple[Nest, list[tuple[Tensor, Tensor, Columns]]]:
-        """The inputs to train on, and the labels, weights and rows of the table of each sample that is in them."""
-        if self.mixup is None or not self.takes_blends(x):
-            return x, [(batch.labels, batch.weights, stored)]
-        share, partners = self.mixup.draw(x)
-        rest = (1 - share) * self.run_state.tensor("mixup")
-        other = mixup.reordered((batch.labels, rest * batch.weights, stored), partners)
-        return mixup.blend(x, 1 - rest, partners), [(batch.labels, (1 - rest) * batch.weights, stored), other]
-
-    def score_step(self, batch: Batch) -> Columns:
-        with self.average.in_use(self):
-            written = self.judge_step(batch)
-        self._remember(batch.ids, written)
-        return written
-
-    def judge_step(self, batch: Batch) -> Columns:
-        """Judges a batch by the weights that the network now holds, and writes nothing."""
-        logits, code_logits = self.network.logits(batch.x, training=False)
-        return self._judge(batch, self.table.read(batch.ids), ops.softmax(logits), code_logits, trained=False)
-
-    def _judge(
-        self, batch: Batch, stored: Columns, probabilities: Tensor, code_logits: Tensor, *, trained: bool
-    ) -> Columns:
-        """The rows that this visit leaves for later ones."""
-        head, given = self.network.hadamard_head, self.rule.one_hot(batch.labels)
-        bits = head.code_length
-        variance = ops.var(head.bit_losses(code_logits, head.encode(given)), axis=1) * bits / (bits - 1)
-        agrees = ops.equal(ops.argmax(probabilities, axis=1), batch.labels)
-        flags = self.rule.new_flags(stored, batch.ids, (variance < self.settings.threshold) | agrees)
-        evidence = belief.evidence(probabilities, head.similarities(ops.tanh(code_logits)))
-        return {**belief.update(stored, evidence, given, trained), **flags, "variance": variance}
-
-    def _remember(self, ids: Tensor, written: Columns) -> None:
-        finite = ops.isfinite(written["belief"] + written["variance"])
-        self.table.write(ops.where(finite, ids, NO_ID), written)
-
-    def blank_row(self) -> dict[str, np.ndarray]:
-        return self.rule.blank_row()
-
-    def blank_run(self) -> dict[str, np.ndarray]:
-        return {**super().blank_run(), **self.rule.blank_run()}
-
-    def begin_run(self, source: Source, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
-        super().begin_run(source, initial_epoch, epochs, confirmed)
-        if self.run_state.get("epochs_done") == 0:
-            self.rule.limit_warmup(epochs - initial_epoch)
-        if confirmed is not None:
-            self.table.set_columns(confirmed=confirmed)
-
-    def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> list[EpochPlan]:
-        return [self.rule.plan(source, rng, epochs_left)]
-
-    def review_epoch(self, source: Source) -> Logs:
-        self.rule.review(source, lambda ids: self.steps.score(source.lookup(ids), "score_step"))
-        return {"trusted": float(self.trusted[source.ledger.labels >= 0].mean())}
-
-    def loss_changed_meaning(self) -> bool:
-        state = self.run_state
-        return self.rule.selecting and bool(state.get("epochs_done") == state.get("warmup_epochs") + 1)
-
-    def move_to_next_phase(self) -> bool:
-        if self.rule.selecting or self.settings.warmup_epochs is not None or self.run_state.get("nothing_learned"):
-            return False
-        self.rule.start_selecting()  # Progress has stalled, which is the time to select rather than to stop.
-        return True
-
-    @property
-    def trusted(self) -> np.ndarray:
-        """For each id, whether training now trusts its label. During warm-up it trusts all."""
-        trusted = (self.table.column("flags")[:, 0] + self.table.column("confirmed") > 0) | (not self.rule.selecting)
-        return np.asarray(trusted if self.ledger is None else trusted & (self.ledger.labels != UNLABELLED))
-
-    def metric_arguments(self, labels: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
-        if self.network.has_one_unit:  # Metrics written for a sigmoid model, such as AUC, work unchanged.
-            return ops.cast(labels, "float32")[:, None], probabilities[:, 1:]
-        return super().metric_arguments(labels, probabilities)
+    def __dir__(self) -> list[str]:
+        # To save a model, Keras reads every attribute that is listed, and these take a pass over the table.
+        return [name for name in super().__dir__() if name not in ("noise_rate", "noise_matrix", "selected")]
 
     def get_config(self) -> dict[str, Any]:
-        layers = self.config_with(head=self.network.head, tokenizing=self.tokenizing)
-        return {**layers, "settings": dataclasses.asdict(self.settings)}
+        layers = {"backbone": self.backbone, "augment": self.augmentation, "head": self._network.head}
+        config = storage.config_of(self, self.state, **layers, tokenizing=self._tokenizing)
+        return {**config, "settings": dataclasses.asdict(self.settings)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        arguments = cls.arguments_from(config, "head", "tokenizing")
+        arguments = storage.arguments_from(config, "backbone", "augment", "head", "tokenizing")
         return cls(preset=Settings(**arguments.pop("settings")), **arguments)

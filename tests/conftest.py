@@ -83,6 +83,6 @@ def small_pretrained(monkeypatch):
         ]
         return keras.Sequential([keras.Input((side, side, 3)), *stack, keras.layers.GlobalAveragePooling2D()])
 
-    monkeypatch.setattr("keras_jump.workflow.pretrained.load", load)
+    monkeypatch.setattr("keras_jump.workflow.features.pretrained.load", load)
     monkeypatch.setattr(keras.Model, "predict_on_batch", lambda self, x: seen.append(len(x)) or predict(self, x))
     return seen

@@ -15,7 +15,7 @@ def train(preset, **compiling):
     optimizer = keras.optimizers.SGD(0.3, weight_decay=0.01)
     model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(32, "relu", kernel_regularizer="l2")])
     teacher = make_teacher(model=model, preset=preset, optimizer=optimizer, compiling=compiling)
-    for dropout in teacher.network.hadamard_head.dropout_layers:
+    for dropout in teacher._network.hadamard_head.dropout_layers:
         dropout.rate = 0.0
     return teacher
 
@@ -67,7 +67,7 @@ def main(kind):
         together = together or finish(teacher)
         keras.tree.map_structure(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), alone, together)
         if kind == "mirrored":
-            for column in teacher.table.weights:
+            for column in teacher.state.table.weights:
                 np.testing.assert_array_equal(*(copy.numpy()[:-1] for copy in column.value.values))
         with_fewer_rows_than_devices(scope, preset)
     with scope():  # Mixup pairs samples within a replica, so here the weights differ from one device's.

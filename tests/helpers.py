@@ -97,12 +97,12 @@ def run_python(*arguments, **options):
 
 def spy_on_steps(teacher):
     """Records the ids in each batch, by step name."""
-    seen, run = {"train_step": [], "score_step": []}, teacher.steps.run
+    seen, run = {"train_step": [], "score_step": []}, teacher._steps.run
 
     def recording(name, requests, anonymous=False, **options):
         if name in seen and not anonymous:
             seen[name] += [request.rows.ids[request.index] for request in requests]
         return run(name, requests, anonymous=anonymous, **options)
 
-    teacher.steps.run = recording
+    teacher._steps.run = recording
     return seen

@@ -9,9 +9,10 @@ import pytest
 from helpers import accuracy, blobs, fit, make_teacher, spy_on_steps, tensorflow_only
 
 import keras_jump as kj
-from keras_jump import backend, hardware
+from keras_jump import backend
 from keras_jump.experiments.datasets import make_task
 from keras_jump.experiments.device_check import check_device
+from keras_jump.system import hardware
 
 HOST_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "Where", "Unique", "LookupTableFindV2"}
 
@@ -19,7 +20,7 @@ HOST_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "Where", "Unique", "Look
 @tensorflow_only
 @pytest.mark.parametrize("preset", ["default", "semi"])
 def test_the_whole_step_compiles_once_and_needs_no_host(tf, monkeypatch, preset):
-    graphs = {"train_step": [], "score_step": []}
+    graphs = {"train_step": [], "_score_step": []}
 
     def tracing(step, seen):
         return lambda self, batch: seen.append(tf.compat.v1.get_default_graph()) or step(self, batch)
@@ -73,8 +74,8 @@ def test_fused_batch_normalization_trains_as_the_stock_layer_does():
 def test_an_epoch_reads_nothing_back_from_the_device(monkeypatch):
     data, teacher, events = blobs(), make_teacher(), []
     spy_on_steps(teacher)
-    run, read = teacher.steps.run, keras.ops.convert_to_numpy
-    teacher.steps.run = lambda name, *rest, **more: events.append(name[0]) or run(name, *rest, **more)
+    run, read = teacher._steps.run, keras.ops.convert_to_numpy
+    teacher._steps.run = lambda name, *rest, **more: events.append(name[0]) or run(name, *rest, **more)
     monkeypatch.setattr(keras.ops, "convert_to_numpy", lambda tensor: events.append("R") or read(tensor))
     monkeypatch.setattr(keras.callbacks.CallbackList, "on_train_batch_end", lambda *_: events.append("R"))
     fit(teacher, data.x, data.y, epochs=3)
@@ -112,12 +113,12 @@ def test_a_million_streamed_samples_in_a_thousand_classes():
     fit(teacher, Stream(), epochs=3)
     tracemalloc.start()
     start = time.perf_counter()
-    teacher.rule._select(teacher.ledger.labels, 3, np.random.default_rng(0))
+    teacher._preset._select(teacher.state.record.labels, 3, np.random.default_rng(0))
     print(f"\nplan: {time.perf_counter() - start:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} bytes a sample")
     tracemalloc.stop()
     report = teacher.label_report()
     wrong = (labels != truth)[report["id"]]
-    state = [*teacher.table.columns().values(), teacher.ledger.labels, teacher.ledger.checksums]
+    state = [*teacher.state.table.columns().values(), teacher.state.record.labels, teacher.state.record.checksums]
     per_sample, f1 = sum(array.nbytes for array in state) / 1e6, 2 * wrong[report["is_label_issue"]].sum()
     f1 /= wrong.sum() + report["is_label_issue"].sum()
     print(f"\n{per_sample} bytes a sample, F1 {f1:.4f}, peak {hardware.memory(peak=True) / 1e6:.0f} MB")

@@ -35,12 +35,12 @@ def make(kind, **options):
 
 def objective(model, logits=LOGITS, labels=LABELS, stored=None, **state):
     """The loss and the columns written, for one batch of given logits."""
-    model.run_state.allocate(model.blank_run())
-    model.run_state.put(**state)
+    model.state.run.allocate(model.blank_run())
+    model.state.run.put(**state)
     rows = {name: np.repeat(blank[None], SIZE, axis=0) for name, blank in model.blank_row().items()} | (stored or {})
     batch = Batch(0, labels, np.arange(SIZE), np.ones(SIZE, "float32"), np.full(SIZE, 1 / SIZE, "float32"))
     arguments = keras.tree.map_structure(
-        ops.convert_to_tensor, (batch, list(logits[: len(model.network.members)]), rows)
+        ops.convert_to_tensor, (batch, list(logits[: len(model._network.members)]), rows)
     )
     loss, written = keras.tree.map_structure(backend.to_numpy, model.objective(*arguments))
     return float(loss), written
@@ -66,7 +66,7 @@ def test_decoupling_learns_from_disagreements_whatever_their_labels():
     assert (written["flags"][:, 0] == DISAGREE).all()
     assert (objective(model, labels=(LABELS + 1) % CLASSES)[1]["flags"] == written["flags"]).all()
     assert objective(model, LOGITS[[0, 0]])[0] == 0
-    assert not np.allclose(*(member.backbone.get_weights()[0] for member in model.network.members))
+    assert not np.allclose(*(member.backbone.get_weights()[0] for member in model._network.members))
 
 
 def test_co_teaching_trains_each_network_on_the_others_picks():
@@ -119,7 +119,7 @@ def test_sprl_resists_only_change_and_takes_in_all_samples_in_time():
     losses = [objective(model, LOGITS * scale, stored=stored, resistance=1)[0] for scale in (0.99, 1, 1.01)]
     assert losses[1] == min(losses) == pytest.approx(scipy.special.entr(stored["last_prediction"]).sum(1).mean())
     for epochs in (5, 20, 200):
-        model.run_state.put(epochs=epochs, first_tenths=3)
+        model.state.run.put(epochs=epochs, first_tenths=3)
         tenths = [model.tenths_at(epoch) for epoch in range(model.epoch_at(0.1), math.ceil(0.85 * epochs) + 1)]
         assert tenths == sorted(tenths) and (tenths[0], tenths[-1]) == (3, 10)
 
@@ -150,20 +150,21 @@ def test_dividemix_targets_and_balance():
 
 def test_dividemix_trains_one_network_at_a_time_on_the_others_division():
     model, rounds = make(baselines.DivideMix, batch_size=64), []
-    run = model.steps.run
+    run = model._steps.run
 
     def watching(name, requests, **options):
-        before = [member.head.get_weights()[0] for member in model.network.members]
+        before = [member.head.get_weights()[0] for member in model._network.members]
         outputs = run(name, requests, **options)
         if name in ("train_first", "train_second"):
             moved = [
-                (old != net.head.get_weights()[0]).any() for old, net in zip(before, model.network.members, strict=True)
+                (old != net.head.get_weights()[0]).any()
+                for old, net in zip(before, model._network.members, strict=True)
             ]
-            flags = model.table.column("flags")[requests[0].index, int(name == "train_first")]
+            flags = model.state.table.column("flags")[requests[0].index, int(name == "train_first")]
             rounds.append((name, *moved, list(flags) == [1, 0] * 32))
         return outputs
 
-    model.steps.run = watching
+    model._steps.run = watching
     fit(model, DATA.x, DATA.y, epochs=2)
     assert list(dict.fromkeys(rounds)) == [("train_first", True, False, True), ("train_second", False, True, True)]
 
@@ -172,10 +173,10 @@ def test_j_dividemix_uses_a_division_an_epoch_late():
     model, seen = make(baselines.JDivideMix), []
 
     def spoil(epoch, logs):
-        seen.append(model.trusted.mean())
-        clean = model.table.column("clean")
+        seen.append(model.selected.mean())
+        clean = model.state.table.column("clean")
         clean[:, -1] = (np.arange(len(clean)) < 48)[:, None] if epoch == 2 else clean[:, -1]
-        model.table.set_columns(clean=clean)
+        model.state.table.set_columns(clean=clean)
 
     fit(model, DATA.x, DATA.y, epochs=5, callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=spoil)])
     assert [share == 0.1 for share in seen] == [False, False, False, True, False]
@@ -184,7 +185,7 @@ def test_j_dividemix_uses_a_division_an_epoch_late():
 def test_published_schedules_scale_to_the_run():
     def rates(kind, epochs):
         model = make(kind)
-        model.run_state.allocate(model.blank_run() | {"epochs": np.float32(epochs)})
+        model.state.run.allocate(model.blank_run() | {"epochs": np.float32(epochs)})
         return [model.rate_at(epoch) for epoch in range(epochs)]
 
     assert rates(baselines.CoTeaching, 5) == pytest.approx([1e-3, 1e-3, 1e-3, 2e-3 / 3, 1e-3 / 3])

@@ -13,7 +13,7 @@ DATA = blobs()
 
 def test_selection_monitor_writes_what_the_table_holds(tmp_path):
     teacher, trusted = make_teacher(class_names=["a", "b", "c"]), []
-    record = callbacks.LambdaCallback(on_epoch_end=lambda *_: trusted.append(teacher.trusted))
+    record = callbacks.LambdaCallback(on_epoch_end=lambda *_: trusted.append(teacher.selected))
     monitor = kj.callbacks.SelectionMonitor(tmp_path, true_labels=DATA.truth)
     history = fit(teacher, DATA.x, DATA.y, epochs=3, callbacks=[record, monitor]).history
     events, (before, last) = EventAccumulator(str(tmp_path), {"histograms": 0}).Reload(), trusted[-2:]
@@ -53,7 +53,7 @@ def test_a_thousand_epochs_with_early_stopping_select(preset, monitor):
     teacher = make_teacher(preset=preset)
     stopping = callbacks.EarlyStopping(monitor, patience=3, min_delta=0.01, restore_best_weights=True)
     history = fit(teacher, DATA.x, DATA.y, epochs=1000, validation_split=0.2, callbacks=[stopping]).history
-    assert len(history["loss"]) < 80 and teacher.trusted.mean() < 0.9
+    assert len(history["loss"]) < 80 and teacher.selected.mean() < 0.9
     assert f1(flagged(teacher), DATA.wrong[:480]) > 0.9 and accuracy(teacher, DATA.x, DATA.truth) > 0.97
 
 
@@ -62,7 +62,7 @@ def test_a_nan_loss_spares_the_table_and_the_checkpoint(tmp_path):
         def on_epoch_begin(self, epoch, logs=None):
             if epoch == 3:
                 self.report = self.model.label_report()
-                self.model.network.head.bias.assign(np.full(3, np.nan))
+                self.model._network.head.bias.assign(np.full(3, np.nan))
 
     teacher, poison = make_teacher(), Poison()
     with pytest.raises(FloatingPointError, match="epoch 4"):
@@ -75,7 +75,7 @@ def test_the_best_checkpoint_is_from_selection_unless_the_user_set_a_bar(tmp_pat
     free = callbacks.ModelCheckpoint(tmp_path / "free.keras", save_best_only=True)
     barred = callbacks.ModelCheckpoint(tmp_path / "barred.keras", save_best_only=True, initial_value_threshold=0.01)
     fit(make_teacher(warmup_epochs=3), DATA.x, DATA.y, epochs=6, validation_split=0.3, callbacks=[free, barred])
-    assert keras.saving.load_model(tmp_path / "free.keras").trusted.mean() < 0.9
+    assert keras.saving.load_model(tmp_path / "free.keras").selected.mean() < 0.9
     assert not (tmp_path / "barred.keras").exists()
 
 

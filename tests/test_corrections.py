@@ -11,10 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from keras_jump.report.spreadsheet import write_csv
-from keras_jump.workflow import identities, reading
-from keras_jump.workflow.corrections import corrected
-from keras_jump.workflow.samples import Samples
+from keras_jump.workflow.checking import identities
+from keras_jump.workflow.console import Console
+from keras_jump.workflow.reading import opening
+from keras_jump.workflow.reading.arrays import Array
+from keras_jump.workflow.reading.samples import Samples
+from keras_jump.workflow.review.corrections import corrected
+from keras_jump.workflow.review.spreadsheet import write_csv
 
 NEXT = {"a": "b", "b": "c", "c": "a"}
 
@@ -29,7 +32,7 @@ def opened(data, folder, id_column=None, **saving):
     if isinstance(data, pd.DataFrame):
         data.to_csv(folder / "data.csv", index=False, **saving)
         data = folder / "data.csv"
-    return identities.identified(reading.read_labelled(data, None, [], id_column)[0])
+    return identities.identified(opening.read_labelled(data, None, [], id_column)[0].inspected(Console(False)))
 
 
 def report_on(samples):
@@ -60,7 +63,7 @@ def applied(samples, folder, *files):
         path.write_text(file) if isinstance(file, str) else write_csv(file, path)
     after, trusted = corrected(samples, paths, notes)
     assert list(after.labels[~trusted]) == list(samples.labels[~trusted])
-    names = samples.ids if samples.are_images else samples.table["who"].str.extract(r"(\d+)")[0].astype(int)
+    names = samples.ids if samples.ids_are_paths else samples.content.cells["who"].str.extract(r"(\d+)")[0].astype(int)
     return dict(zip(names[trusted], after.labels[trusted], strict=True)), " ".join(notes)
 
 
@@ -165,8 +168,8 @@ def test_an_image_that_is_listed_twice_gets_one_label(tmp_path):
 
 def test_arrays_are_known_by_their_values(tmp_path):
     x, y = np.arange(60.0).reshape(30, 2), table()["label"].to_numpy(object)
-    write_csv(edited(report_on(identities.identified(Samples.numbered(x, y))), [3]), path := tmp_path / "c.csv")
-    after, trusted = corrected(identities.identified(Samples.numbered(x[::-1], y[::-1])), [path], [])
+    write_csv(edited(report_on(identities.identified(Samples.numbered(Array(x), y))), [3]), path := tmp_path / "c.csv")
+    after, trusted = corrected(identities.identified(Samples.numbered(Array(x[::-1]), y[::-1])), [path], [])
     assert list(np.flatnonzero(trusted)) == [26] and after.labels[26] == "b"
 
 
@@ -220,7 +223,7 @@ def test_row_numbers_are_refused_once_the_rows_have_moved(tmp_path):
         applied(opened(table({"more": 1}), tmp_path), tmp_path, file)
 
 
-SAMPLES = Samples.numbered(np.zeros(5), ["=1+1", "007", "cat", "cat", ""])
+SAMPLES = Samples.numbered(Array(np.zeros(5)), ["=1+1", "007", "cat", "cat", ""])
 REPORT = "id,given_label,predicted_label,label_quality,is_label_issue\n"
 
 

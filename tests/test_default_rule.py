@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from keras.ops import convert_to_numpy, convert_to_tensor
 
 import keras_jump as kj
+from keras_jump.engine.table import IdentifierTable
 from keras_jump.selection import audit, belief
 from keras_jump.selection.posterior import Beliefs, NoiseModel
-from keras_jump.table import IdentifierTable
 
 
 @given(st.integers(2, 6), st.lists(st.booleans(), min_size=1, max_size=4), st.integers(0, 99))
@@ -116,7 +116,7 @@ def test_warmup_ends_when_the_network_starts_to_memorise():
 def test_warmup_allows_for_noise_only_where_most_labels_are_wrong(classes, noise, allowed):
     data, teacher = blobs(size=3000, classes=classes, noise=noise), make_teacher(classes, warmup_epochs=4)
     fit(teacher, data.x, data.y, epochs=4, batch_size=100)
-    assert teacher.run_state.get("noise_background").sum() == pytest.approx(allowed, abs=0.08)
+    assert teacher.state.run.get("noise_background").sum() == pytest.approx(allowed, abs=0.08)
     belief_in_truth = teacher.predict(data.x, batch_size=3000, verbose=0)[np.arange(3000), data.truth]
     assert belief_in_truth.mean() > 0.65  # Fitting the heavy noise as it is would give 0.32.
 
@@ -140,6 +140,6 @@ def test_hundreds_of_classes():
 
 def test_a_million_samples_in_a_thousand_classes_take_under_100_mb():
     table = IdentifierTable()
-    table.reset(1000, kj.JumpTeacher(backbone(), 1000).blank_row())
+    table.reset(1000, kj.JumpTeacher(backbone(), 1000)._preset.blank_row())
     label_and_checksum = 8
     assert sum(column.nbytes for column in table.columns().values()) / 1000 + label_and_checksum == 84

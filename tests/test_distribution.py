@@ -48,7 +48,8 @@ def test_jax_data_parallel_matches_one_device():
 WORKER = """
 import json, os, signal, sys
 from PIL import Image
-from keras_jump.workflow import console, training
+from keras_jump.workflow import console
+from keras_jump.workflow import training
 from keras_jump_cli.main import main
 
 opened, open_image, end_epoch = [], Image.open, console.TrainingBar.on_epoch_end

@@ -6,13 +6,13 @@ import pytest
 from helpers import blobs
 from PIL import Image
 
-from keras_jump.data import catalogue
 from keras_jump.experiments import bench, measuring, methods
 from keras_jump.experiments.datasets import make_task
 from keras_jump.experiments.recipes import RECIPES
 from keras_jump.experiments.runs import Run
 from keras_jump.experiments.speed import speed
 from keras_jump.experiments.studies import STUDIES, study
+from keras_jump.workflow.reading import catalogue
 
 
 def test_tfds_keeps_each_image_with_its_label(tfds_fashion, fashion_files):

@@ -53,7 +53,7 @@ def test_rejected_samples_get_no_backward_pass_and_are_scored_when_due():
     seen = spy_on_steps(teacher)
 
     def record(epoch, logs):
-        epochs.append((teacher.trusted, *(np.concatenate([np.arange(0), *seen[name]]) for name in seen)))
+        epochs.append((teacher.selected, *(np.concatenate([np.arange(0), *seen[name]]) for name in seen)))
         for batches in seen.values():
             batches.clear()
 
@@ -216,7 +216,7 @@ def test_unfreezing_between_fits():
 def test_trusted_labels_are_trained_on_and_never_flagged(preset):
     teacher, confirmed = make_teacher(preset=preset), DATA.wrong & (np.arange(600) < 100)
     fit(teacher, DATA.x, DATA.y, trusted=confirmed)
-    assert teacher.trusted[confirmed].all()
+    assert teacher.selected[confirmed].all()
     report = teacher.label_report().sort_values("id")
     assert (report["label_quality"][confirmed] == 1).all()
     assert f1(flagged(teacher), DATA.wrong & ~confirmed) > 0.95
@@ -231,7 +231,7 @@ def test_compile_options_do_not_change_the_result(compiling, preset):
     for options in ({}, compiling):
         keras.utils.set_random_seed(0)
         teacher = make_teacher(preset=preset, compiling=options, optimizer=keras.optimizers.SGD(0.3))
-        for dropout in teacher.network.hadamard_head.dropout_layers:
+        for dropout in teacher._network.hadamard_head.dropout_layers:
             dropout.rate = 0.0  # XLA draws other random numbers.
         fit(teacher, DATA.x[:300], DATA.y[:300], epochs=3, batch_size=64)
         predictions.append(teacher.predict(DATA.x, verbose=0))
@@ -328,3 +328,27 @@ def test_a_benchmark_tests_a_model_that_takes_several_steps_a_call():
     data, teacher = blobs(), make_teacher(compiling={"steps_per_execution": 4})
     fit(teacher, data.x, data.y, epochs=2)
     np.testing.assert_array_equal(predicted_classes(teacher, data.x), teacher.predict(data.x, verbose=0).argmax(1))
+
+
+def test_a_step_that_fit_would_never_call_is_refused():
+    class OwnTest(kj.JumpTeacher):
+        def test_step(self, data):
+            return {"mine": 1.0}
+
+    class OwnLoss(kj.JumpTeacher):
+        def compute_loss(self, *args, **kwargs):
+            return 0.0
+
+    own_test, own_loss = OwnTest(backbone(), 3), OwnLoss(backbone(), 3)
+    own_test.compile("adam"), own_loss.compile("adam")
+    for use in (lambda: own_test.evaluate(DATA.x, DATA.y), lambda: fit(own_test, DATA.x, DATA.y, validation_split=0.1)):
+        with pytest.raises(TypeError, match=r"never call your `test_step`.*compute_metrics"):
+            use()
+    with pytest.raises(TypeError, match=r"never call your `compute_loss`.*add_loss"):
+        fit(own_loss, DATA.x, DATA.y)
+
+
+def test_train_step_refuses_rows_without_ids(trained):
+    for model in (trained, kj.baselines.CrossEntropy(backbone(), 3)):
+        with pytest.raises(TypeError, match="Use `fit`"):
+            model.train_step((DATA.x, DATA.y))

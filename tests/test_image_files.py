@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 
 from keras_jump.data.images import image_rows
-from keras_jump.workflow import reading, screening
+from keras_jump.workflow.checking import labels as screening
 from keras_jump.workflow.console import Console
+from keras_jump.workflow.reading import opening
 
 
 def save(path, shade=0, size=(8, 8)):
@@ -17,7 +18,7 @@ def save(path, shade=0, size=(8, 8)):
 
 
 def shades(samples):
-    return list(image_rows(samples.inputs.root, samples.inputs.names, (8, 8, 1))[:][:, 0, 0, 0])
+    return list(image_rows(samples.content.root, samples.content.names, (8, 8, 1))[:][:, 0, 0, 0])
 
 
 def test_every_kind_of_image_decodes_to_what_a_viewer_shows(tmp_path):
@@ -55,8 +56,8 @@ def test_class_folders_with_clutter_and_broken_files(tmp_path):
     cut.write_bytes(cut.read_bytes()[:900])
 
     console = Console(False)
-    train, test = reading.read_labelled(tmp_path, None, console.notes)
-    train = screening.readable(train, console)[0]
+    train, test = opening.read_labelled(tmp_path, None, console.notes)
+    train = train.inspected(console).readable(console)
     assert [name.removeprefix("Train/") for name in train.ids] == [
         *("1/1.png", "1/2.png", "1/10.png", "2/é ü.png", "10/猫.PNG", "10/deeper/a.png")
     ]
@@ -77,7 +78,7 @@ def test_class_folders_with_clutter_and_broken_files(tmp_path):
 def test_a_class_named_train_is_a_class(tmp_path):
     save(tmp_path / "train/a.png")
     save(tmp_path / "ship/b.png")
-    train, test = reading.read_labelled(tmp_path, None, [])
+    train, test = opening.read_labelled(tmp_path, None, [])
     assert list(train.labels) == ["ship", "train"] and test is None
 
 
@@ -96,7 +97,7 @@ def test_a_table_of_paths_in_another_order(tmp_path, cells, given):
         save(tmp_path / f"images/{name}.png", shade)
     rows = [f"{cell},{label}" for cell, label in zip(cells, ("ten", "one", "two", "NA"), strict=True)]
     (tmp_path / "labels.csv").write_text("\n".join(["file,label", *rows]), "utf-8")
-    samples, _ = reading.read_labelled(tmp_path / given, None, [])
+    samples, _ = opening.read_labelled(tmp_path / given, None, [])
     assert dict(zip(samples.labels, shades(samples), strict=True)) == {"ten": 10, "one": 1, "two": 2, "NA": 99}
 
 
@@ -105,7 +106,7 @@ def test_paths_that_are_ambiguous_or_lost(tmp_path):
     save(tmp_path / "b/1.png")
     (tmp_path / "t.csv").write_text("file,label\n1.png,x\n")
     with pytest.raises(ValueError, match=r"1\.png could be any of a/1\.png, b/1\.png"):
-        reading.read_labelled(tmp_path / "t.csv", None, [])
+        opening.read_labelled(tmp_path / "t.csv", None, [])
     (tmp_path / "t.csv").write_text("file,label\n5.png,x\n6.png,y\na/1.png,y\n")
     with pytest.raises(ValueError, match=r"2 of the 3 images.*5\.png \(missing\)"):
-        screening.readable(reading.read_labelled(tmp_path / "t.csv", None, [])[0], Console(False))
+        opening.read_labelled(tmp_path / "t.csv", None, [])[0].inspected(Console(False)).readable(Console(False))

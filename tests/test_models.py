@@ -178,7 +178,7 @@ def test_blended_augmentation_in_a_compiled_step_reads_the_range_of_the_images()
     compiling = {"jit_compile": keras.backend.backend() != "torch"}
     teacher = make_teacher(model=keras.Sequential([layers.Conv2D(16, 3)]), augment=True, compiling=compiling)
     fit(teacher, images, DATA.y, epochs=6)
-    assert list(teacher.run_state.get("value_range")) == [0, 1] and f1(flagged(teacher), DATA.wrong) > 0.9
+    assert list(teacher.state.run.get("value_range")) == [0, 1] and f1(flagged(teacher), DATA.wrong) > 0.9
 
 
 APPLICATIONS = [name for name in dir(keras.applications) if name[0].isupper()]
@@ -191,7 +191,7 @@ APPLICATIONS = [name for name in dir(keras.applications) if name[0].isupper()]
 def test_every_application_is_a_classifier(name):
     model = getattr(keras.applications, name)(weights=None, classes=3, input_shape=(75, 75, 3))
     teacher = kj.JumpTeacher.from_classifier(model, temperature=1)
-    teacher.network.head.bias.assign([1.0, 0.0, -1.0])
+    teacher._network.head.bias.assign([1.0, 0.0, -1.0])
     images = np.random.default_rng(0).uniform(0, 1, (2, 75, 75, 3)).astype("float32")
     np.testing.assert_allclose(*(keras.ops.convert_to_numpy(m(images)) for m in (teacher, model)), atol=1e-5)
 

@@ -19,15 +19,15 @@ def paper_teacher(**options):
     optimizer = keras.optimizers.SGD(RATE, weight_decay=options.pop("weight_decay", None))
     keras.utils.set_random_seed(1)
     teacher = make_teacher(preset="paper", optimizer=optimizer, **options)
-    for dropout in teacher.network.hadamard_head.dropout_layers:
+    for dropout in teacher._network.hadamard_head.dropout_layers:
         dropout.rate = 0.0
     fit(teacher, DATA.x, DATA.y, epochs=0)
-    teacher.table.set_columns(flags=np.random.default_rng(0).random((24, 1)) < 0.5, visits=1)
+    teacher.state.table.set_columns(flags=np.random.default_rng(0).random((24, 1)) < 0.5, visits=1)
     return teacher
 
 
 def parameters(teacher):
-    network = teacher.network
+    network = teacher._network
     layers = [teacher.backbone.layers[0], network.head, *network.hadamard_head.dense_layers]
     return [weight.astype("float64") for layer in layers for weight in layer.get_weights()]
 
@@ -63,7 +63,7 @@ def test_loss_gradient_and_flags_match_numpy(jump_step):
     losses, variances, agrees = reference(parameters(paper_teacher()))
     threshold = np.sort(variances)[7:9].mean()
     teacher = paper_teacher(threshold=threshold, jump_step=jump_step)
-    before, stored = parameters(teacher), teacher.table.column("flags")[:, 0]
+    before, stored = parameters(teacher), teacher.state.table.column("flags")[:, 0]
     verdicts = (variances < threshold) | agrees
     assert (verdicts != agrees).any() and (verdicts != (variances < threshold)).any() and (verdicts != stored).any()
     used = verdicts if jump_step == 1 else stored
@@ -71,31 +71,31 @@ def test_loss_gradient_and_flags_match_numpy(jump_step):
     assert one_step(teacher) == pytest.approx(losses @ used / 24, rel=1e-4)
     for old, new, gradient in zip(before, parameters(teacher), numerical_gradient(before, used), strict=True):
         np.testing.assert_allclose((old - new) / RATE, gradient, atol=2e-5)
-    np.testing.assert_array_equal(teacher.table.column("flags")[:, 0], verdicts)
-    np.testing.assert_allclose(teacher.table.column("variance"), variances, rtol=1e-3)
+    np.testing.assert_array_equal(teacher.state.table.column("flags")[:, 0], verdicts)
+    np.testing.assert_allclose(teacher.state.table.column("variance"), variances, rtol=1e-3)
 
 
 def test_gradient_ignores_the_flags_that_the_step_writes():
     strict, lenient = paper_teacher(threshold=0.0), paper_teacher(threshold=1e9)
     one_step(strict), one_step(lenient)
-    assert lenient.trusted.all() and not strict.trusted.all()
+    assert lenient.selected.all() and not strict.selected.all()
     for one, other in zip(parameters(strict), parameters(lenient), strict=True):
         np.testing.assert_array_equal(one, other)
 
 
 def test_no_flagged_row_means_no_update_not_even_weight_decay():
     teacher = paper_teacher(weight_decay=0.5)
-    teacher.table.set_columns(flags=0)
+    teacher.state.table.set_columns(flags=0)
     before = parameters(teacher)
     assert one_step(teacher) == 0
     for old, new in zip(before, parameters(teacher), strict=True):
         np.testing.assert_array_equal(old, new)
-    assert teacher.trusted.any()
+    assert teacher.selected.any()
 
 
 def test_a_longer_jump_uses_an_older_verdict():
     teacher = paper_teacher(jump_step=4, threshold=1e9)
-    teacher.table.set_columns(flags=0)
+    teacher.state.table.set_columns(flags=0)
     losses = [one_step(teacher) for _ in range(4)]
     assert losses[:3] == [0, 0, 0] and losses[3] > 0
 
@@ -104,7 +104,7 @@ def test_warmup_trains_on_every_row_and_already_writes_flags():
     teacher = paper_teacher(warmup_epochs=1, threshold=0.0)
     losses, _, agrees = reference(parameters(teacher))
     assert one_step(teacher) == pytest.approx(losses.mean(), rel=1e-4)
-    np.testing.assert_array_equal(teacher.table.column("flags")[:, 0], agrees)
+    np.testing.assert_array_equal(teacher.state.table.column("flags")[:, 0], agrees)
 
 
 def test_a_sample_that_warmup_never_reached_starts_rejected_only_in_the_paper():
@@ -112,15 +112,17 @@ def test_a_sample_that_warmup_never_reached_starts_rejected_only_in_the_paper():
     for preset, expected in (("paper", False), ("default", True)):
         teacher = make_teacher(preset=preset, warmup_epochs=1)
         fit(teacher, data.x, data.y, epochs=2, steps_per_epoch=2, batch_size=16)
-        unseen = teacher.table.column("visits") == 0
-        assert unseen.any() and (teacher.trusted[unseen] == expected).all()
+        unseen = teacher.state.table.column("visits") == 0
+        assert unseen.any() and (teacher.selected[unseen] == expected).all()
 
 
 @pytest.mark.parametrize("initial_table", ["warmup", "random", "instant"])
 def test_initial_tables(initial_table):
     data, flags = blobs(), []
     teacher = make_teacher(preset="paper", warmup_epochs=3, initial_table=initial_table)
-    record = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: flags.append(teacher.table.column("flags")[:, 0]))
+    record = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: flags.append(teacher.state.table.column("flags")[:, 0])
+    )
     fit(teacher, data.x, data.y, epochs=4, callbacks=[record, kj.callbacks.IdentifierTableRefresh(0.1)])
     after_warmup, one_later = ((table == ~data.wrong).mean() for table in flags[2:])
     if initial_table == "warmup":
@@ -134,9 +136,9 @@ def test_initial_tables(initial_table):
 def test_refresh_rate_rewrites_each_flag_on_that_share_of_visits():
     teacher, rewritten = paper_teacher(threshold=1e9), []
     for _ in range(8):
-        teacher.table.set_columns(flags=0)
+        teacher.state.table.set_columns(flags=0)
         fit(teacher, DATA.x, DATA.y, epochs=1, callbacks=[kj.callbacks.IdentifierTableRefresh(0.25)])
-        rewritten.append(teacher.trusted)
+        rewritten.append(teacher.selected)
     np.testing.assert_array_equal(np.sum(rewritten, axis=0), 2)
     assert np.sum(rewritten, axis=1).max() <= 8
 
@@ -151,5 +153,5 @@ def test_either_head_predicts_and_planted_errors_are_found(predict_with):
     assert f1(flagged(teacher), data.wrong) > 0.95
     np.testing.assert_allclose(teacher.classifier().predict(data.x, verbose=0), probabilities, atol=1e-5)
     if predict_with == "hadamard":
-        signs = np.sign(keras.ops.convert_to_numpy(teacher.network.hadamard_head(teacher.backbone(data.x))))
+        signs = np.sign(keras.ops.convert_to_numpy(teacher._network.hadamard_head(teacher.backbone(data.x))))
         np.testing.assert_array_equal(probabilities.argmax(1), (signs @ scipy.linalg.hadamard(32)[:3].T).argmax(1))

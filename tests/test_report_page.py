@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from keras_jump.report.page import MOST_SHOWN, Page
-from keras_jump.workflow import identities
-from keras_jump.workflow.corrections import corrected
-from keras_jump.workflow.samples import Samples
+from keras_jump.workflow.checking import identities
+from keras_jump.workflow.reading.arrays import Array
+from keras_jump.workflow.reading.samples import Samples
+from keras_jump.workflow.review.corrections import corrected
+from keras_jump.workflow.review.page import MOST_SHOWN, Page
 
 webdriver = pytest.importorskip("selenium.webdriver")
 if not shutil.which("chromedriver"):
@@ -36,7 +37,9 @@ def browser(tmp_path_factory):
 
 
 def samples_of(report):
-    samples = Samples(report["id"].to_numpy(object), report["given_label"].to_numpy(object), report.index.to_numpy())
+    samples = Samples(
+        report["id"].to_numpy(object), report["given_label"].to_numpy(object), Array(report.index.to_numpy())
+    )
     return identities.identified(samples)
 
 

@@ -50,7 +50,7 @@ def test_ctrl_c(tmp_path, uninterrupted, keeper):
             run(keeper(tmp_path / "run"), Interrupt(steps))
     resumed = run(keeper(tmp_path / "run"))
     if keeper is kj.callbacks.Resume:
-        assert resumed.history.history == uninterrupted.history.history and resumed.steps.rows_run["train_step"] < 3000
+        assert resumed.history.history == uninterrupted.history.history and resumed._steps.rows_run["train_step"] < 3000
     assert_same_weights(resumed, uninterrupted)
     pd.testing.assert_frame_equal(resumed.label_report(), uninterrupted.label_report())
     assert fit(resumed, DATA.x, DATA.y, epochs=1).epoch == [0]
@@ -61,7 +61,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, uninterrupted, monkeyp
 
     def fill_up(self, path):
         save(self, path)
-        if self.run_state.get("epochs_done") == 4:
+        if self.state.run.get("epochs_done") == 4:
             path.write_bytes(path.read_bytes()[:1000])
             raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -80,7 +80,7 @@ def test_early_stopping_remembers_across_a_resume(tmp_path):
         return keras.callbacks.EarlyStopping("trusted", mode="max", patience=3, restore_best_weights=True, min_delta=1)
 
     whole = run(stopper(), epochs=20)
-    steps = whole.steps.rows_run["train_step"] // 32
+    steps = whole._steps.rows_run["train_step"] // 32
     with pytest.raises(KeyboardInterrupt):
         run(kj.callbacks.Resume(tmp_path), stopper(), Interrupt(steps - 2), epochs=20)
     for _ in range(2):  # The second time, the run has already stopped.

@@ -103,8 +103,8 @@ def test_each_format_version_opens_whole_and_trains_on(version, preset):
     np.testing.assert_allclose(
         teacher.predict(expected["x"], verbose=0), expected[f"{preset}_probabilities"], atol=1e-5
     )
-    np.testing.assert_array_equal(teacher.trusted, expected[f"{preset}_trusted"])
-    np.testing.assert_array_equal(teacher.table.column("belief"), expected[f"{preset}_belief"])
+    np.testing.assert_array_equal(teacher.selected, expected[f"{preset}_trusted"])
+    np.testing.assert_array_equal(teacher.state.table.column("belief"), expected[f"{preset}_belief"])
     assert list(teacher.label_report().sort_values("id")["given_label"]) == [label for label in y if label]
     assert teacher.optimizer.iterations.numpy() > 24
     assert fit(teacher, expected["x"], y, initial_epoch=12, epochs=13).history["trusted"][0] < 1

@@ -11,13 +11,15 @@ from keras.ops import convert_to_numpy, convert_to_tensor
 
 import keras_jump as kj
 from keras_jump.data.labels import Classes
-from keras_jump.data.ledger import UNLABELLED
-from keras_jump.named_variables import NamedVariables
+from keras_jump.data.record import UNLABELLED
+from keras_jump.engine.named_variables import NamedVariables
 from keras_jump.selection.posterior import Beliefs
 from keras_jump.selection.transitions import Transitions
-from keras_jump.workflow import reading, screening
+from keras_jump.workflow.checking import labels as screening
 from keras_jump.workflow.console import Console
-from keras_jump.workflow.samples import Samples
+from keras_jump.workflow.reading import opening
+from keras_jump.workflow.reading.arrays import Array
+from keras_jump.workflow.reading.samples import Samples
 
 
 def semi(classes=3, **options):
@@ -53,16 +55,16 @@ def test_a_pair_is_never_taken_to_outvote_the_truth():
 
 def test_targets_match_a_hand_calculation():
     teacher = semi(2)
-    teacher.run_state.allocate(teacher.blank_run())
-    teacher.rule.transitions.assume(0.6, np.array([0.5, 0.5]))  # A label is right 70% of the time.
-    teacher.run_state.put(table_share=0.4)
+    teacher.state.run.allocate(teacher._preset.blank_run())
+    teacher._preset.transitions.assume(0.6, np.array([0.5, 0.5]))  # A label is right 70% of the time.
+    teacher.state.run.put(table_share=0.4)
     # A trusted label, a rejected one, none, and a confirmed one.
     rows = {"given_share": [1, 0, 0, 1], "suggested": [0] * 4, "suggested_share": [0, 0.5, 0.5, 0]}
     rows = {name: convert_to_tensor(column, "float32") for name, column in (rows | {"confirmed": [0, 0, 0, 1]}).items()}
     labels, p = convert_to_tensor([1, 1, UNLABELLED, 1], "int32"), convert_to_tensor([[0.8, 0.2]] * 4, "float32")
     posterior = 0.2 * 0.7 / (0.2 * 0.7 + 0.8 * 0.3)
     second = np.array([0.6 * posterior + 0.4, 0.6 * posterior + 0.4 * 0.1, 0.6 * 0.2 + 0.4 * 0.1, 1])
-    np.testing.assert_allclose(convert_to_numpy(teacher.rule.targets(rows, labels, p)).T, [1 - second, second], 1e-5)
+    np.testing.assert_allclose(convert_to_numpy(teacher._preset.targets(rows, labels, p)).T, [1 - second, second], 1e-5)
 
 
 def test_under_heavy_noise_every_sample_trains_and_the_wrong_labels_are_found():
@@ -73,19 +75,19 @@ def test_under_heavy_noise_every_sample_trains_and_the_wrong_labels_are_found():
     assert accuracy(teacher, data.x, data.truth) > 0.95 and f1(flagged(teacher), data.wrong) > 0.95
     assert history["trusted"][-1] == pytest.approx(1 - data.wrong.mean(), abs=0.05)
     assert teacher.noise_rate == pytest.approx(data.wrong.mean(), abs=0.04)
-    rejected = ~teacher.trusted
-    assert (teacher.table.column("suggested") == data.truth)[rejected].mean() > 0.95
+    rejected = ~teacher.selected
+    assert (teacher.state.table.column("suggested") == data.truth)[rejected].mean() > 0.95
 
 
 def test_a_set_too_small_to_audit_gets_the_short_warmup_and_firm_suggestions():
     data, teacher = blobs(size=150), semi()
     trusted = fit(teacher, data.x, data.y, epochs=14).history["trusted"]
-    assert trusted[2] < 1 and teacher.run_state.get("table_share") == 1 and f1(flagged(teacher), data.wrong) > 0.9
+    assert trusted[2] < 1 and teacher.state.run.get("table_share") == 1 and f1(flagged(teacher), data.wrong) > 0.9
 
 
 def test_in_a_long_run_a_rejected_label_loses_all_its_say():
     data, teacher, shares = blobs(size=1500), semi(warmup_epochs=5), []
-    record = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: shares.append(teacher.run_state.get("table_share")))
+    record = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: shares.append(teacher.state.run.get("table_share")))
     fit(teacher, data.x, data.y, epochs=21, batch_size=250, callbacks=[record])
     np.testing.assert_allclose(np.take(shares, [4, 10, 15, 20]), [0, 0.6, 0.8, 1], atol=0.01)
 
@@ -101,8 +103,8 @@ def test_rows_with_no_label_are_trained_on_and_get_their_class():
     labelled, truth = labelled[:480], data.truth[:480]
     assert labelled[np.concatenate(seen["train_step"][:20])].all()  # Warm-up has nothing to teach the others.
     assert sorted(np.concatenate(seen["train_step"][-15:])) == list(range(480))
-    assert (teacher.pred_probs().argmax(1) == truth).mean() > 0.98 and not teacher.trusted[~labelled].any()
-    assert (teacher.table.column("suggested") == truth)[~labelled].mean() > 0.98
+    assert (teacher.pred_probs().argmax(1) == truth).mean() > 0.98 and not teacher.selected[~labelled].any()
+    assert (teacher.state.table.column("suggested") == truth)[~labelled].mean() > 0.98
     assert sorted(teacher.label_report()["id"]) == list(np.flatnonzero(labelled))
     assert f1(flagged(teacher), data.wrong[:480:4]) > 0.85
     with pytest.raises(ValueError, match="labels are missing"):
@@ -161,7 +163,7 @@ def test_missing_labels_that_cannot_be_used_are_refused(preset, y, options, mess
 
 def test_the_marks_for_no_label_in_files():
     def read(*labels, semi=True):
-        samples = Samples.numbered(np.zeros(len(labels)), labels)
+        samples = Samples.numbered(Array(np.zeros(len(labels))), labels)
         return list(screening.admitted(samples, Console(False), unlabelled_too=semi).labels)
 
     assert read("cat", "Unlabeled", "dog") == ["cat", "", "dog"]
@@ -175,20 +177,22 @@ def test_the_marks_for_no_label_in_files():
 @pytest.mark.parametrize("y", [[1, np.nan, 0], [1, -1, 0], [[0, 1], [0, 0], [1, 0]]])
 def test_an_npz_keeps_its_class_names_beside_missing_labels(tmp_path, y):
     np.savez(tmp_path / "d.npz", x=np.zeros((3, 2)), y=y, class_names=["a", "b"])
-    assert list(reading.read_labelled(tmp_path / "d.npz", None, [])[0].labels) == ["b", "", "a"]
+    assert list(opening.read_labelled(tmp_path / "d.npz", None, [])[0].labels) == ["b", "", "a"]
 
 
 def test_only_inputs_that_can_be_averaged_are_mixed():
     floats = np.zeros((2, 8), "float32")
     tokens = keras.Sequential([keras.Input((8,)), keras.layers.Embedding(9, 4)])
-    assert semi().takes_blends(floats) and semi().takes_blends(floats.astype("uint8"))
-    assert not semi().takes_blends(floats.astype("int32")) and not semi(model=tokens).takes_blends(floats)
+    assert semi()._network.takes_blends(floats) and semi()._network.takes_blends(floats.astype("uint8"))
+    assert not semi()._network.takes_blends(floats.astype("int32")) and not semi(model=tokens)._network.takes_blends(
+        floats
+    )
 
 
 def test_weights_of_another_preset_are_refused(tmp_path):
     teacher = make_teacher()
-    teacher.table.reset(4, teacher.blank_row())
-    teacher.run_state.allocate(teacher.blank_run())
+    teacher.state.table.reset(4, teacher._preset.blank_row())
+    teacher.state.run.allocate(teacher._preset.blank_run())
     teacher.save_weights(tmp_path / "default.weights.h5")
     with pytest.raises(ValueError, match="another preset"):
         kj.JumpTeacher(backbone(), 3, preset="semi", head_width=16).load_weights(tmp_path / "default.weights.h5")

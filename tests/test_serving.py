@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import keras_jump as kj
-from keras_jump.workflow import fitting, pretrained
-from keras_jump.workflow.resizing import resized
+from keras_jump.workflow import training
+from keras_jump.workflow.features import pretrained
+from keras_jump.workflow.features.resizing import resized
 
 pytestmark = tensorflow_only
 SIDES = st.integers(1, 40)
@@ -68,15 +69,16 @@ def large_photos(folder):
 @pytest.fixture
 def trained_answers(monkeypatch):
     """For a run that trains on pixels, some of them, and what the teacher itself predicts for them."""
-    answers, fit = [], fitting.Fitting._fit
+    answers, fit = [], training.fit
 
-    def recording(self, teacher, x, *rest, **more):
-        fit(self, teacher, x, *rest, **more)
-        if np.ndim(x) == 4:
-            answers.extend([self.plan.inputs.of(self.samples)[:4], teacher.predict(x[:4], verbose=0)])
+    def recording(plan, data, options, console, callbacks):
+        teacher = fit(plan, data, options, console, callbacks)
+        if len(teacher.backbone.input_shape) == 4:
+            pixels = plan.features(data.samples, console)[:4]
+            answers.extend([plan.inputs.of(data.samples)[:4], teacher.predict(pixels, verbose=0)])
         return teacher
 
-    monkeypatch.setattr(fitting.Fitting, "_fit", recording)
+    monkeypatch.setattr(training, "fit", recording)
     return answers
 
 

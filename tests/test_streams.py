@@ -144,7 +144,7 @@ def test_image_folders_are_reported_by_file(tf, tmp_path):
     training.listing = dataclasses.replace(training.listing, files=counting)
     seen = spy_on_steps(teacher)
     fit(teacher, training, epochs=2)
-    assert teacher.run_state.get("epochs_done") == 27 and teacher.label_report()["id"].isin(paths).all()
+    assert teacher.state.run.get("epochs_done") == 27 and teacher.label_report()["id"].isin(paths).all()
     assert 0 < sum(map(len, seen["train_step"])) < 200 and len(decoded) <= 64 + 16 * sum(map(len, seen.values()))
     np.testing.assert_array_equal(
         files[:1][0],

@@ -8,10 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keras.ops import convert_to_numpy, convert_to_tensor
 
-from keras_jump import Settings
-from keras_jump.named_variables import NamedVariables
-from keras_jump.selection.single_loss import SingleLossRule
-from keras_jump.table import NO_ID, IdentifierTable
+import keras_jump as kj
+from keras_jump.data.source import NO_ID, Batch
 
 SIZE = 6
 batches = st.tuples(st.lists(st.integers(NO_ID, SIZE - 1), min_size=4, max_size=4), st.integers(0, 2**SIZE - 1))
@@ -19,10 +17,11 @@ batches = st.tuples(st.lists(st.integers(NO_ID, SIZE - 1), min_size=4, max_size=
 
 @given(st.lists(batches, min_size=1, max_size=10), st.integers(1, 5), st.sampled_from([1.0, 0.5, 0.25]))
 def test_flags_follow_a_queue_of_verdicts_for_each_sample(steps, jump_step, rate):
-    table, run = IdentifierTable(), NamedVariables("run")
-    rule = SingleLossRule(Settings(criterion="single_loss", jump_step=jump_step), 2, table, run)
-    table.reset(SIZE, rule.blank_row())
-    run.allocate({"selecting": np.ones((), "float32"), "refresh_rate": np.array(rate, "float32")})
+    preset = kj.JumpTeacher(keras.layers.Identity(), 2, preset="paper", jump_step=jump_step)._preset
+    table = preset.table
+    table.reset(SIZE, preset.blank_row())
+    preset.run.allocate({"selecting": np.ones((), "float32"), "refresh_rate": np.array(rate, "float32")})
+    preset.looks_clean = lambda batch, outputs: outputs  # The verdicts are given.
     depth = max(1, jump_step - 1)
     queues, visits = [collections.deque([False] * depth, depth) for _ in range(SIZE)], [0] * SIZE
 
@@ -39,9 +38,11 @@ def test_flags_follow_a_queue_of_verdicts_for_each_sample(steps, jump_step, rate
 
         id_tensor = convert_to_tensor(np.array(ids, "int32"))
         stored = table.read(id_tensor)
-        written = rule.new_flags(stored, id_tensor, convert_to_tensor(np.array(clean)))
-        mask = convert_to_numpy(rule.mask(stored, written))
-        table.write(id_tensor, {**written, "visits": keras.ops.add(stored["visits"], 1)})
+        batch = Batch(None, keras.ops.zeros(4, "int32"), id_tensor, keras.ops.ones(4), None)
+        verdicts = convert_to_tensor(np.array(clean))
+        mask = convert_to_numpy(preset.lesson(batch, stored).targets(verdicts)[0].weights)
+        written = {"flags": preset.new_flags(batch, stored, verdicts), "visits": keras.ops.add(stored["visits"], 1)}
+        table.write(id_tensor, written)
         assert all(mask[row] == used[i] for row, i in enumerate(ids) if i != NO_ID)
         assert table.column("flags").tolist() == [list(queue) for queue in queues]
         assert table.column("visits").tolist() == visits

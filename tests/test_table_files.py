@@ -6,11 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_jump.report.spreadsheet import write_csv
-from keras_jump.workflow import columns, reading, screening
+from keras_jump.workflow.checking import labels as screening
 from keras_jump.workflow.console import Console
-from keras_jump.workflow.samples import Samples
-from keras_jump.workflow.table_files import read_table
+from keras_jump.workflow.features import columns
+from keras_jump.workflow.reading import opening
+from keras_jump.workflow.reading.arrays import Array
+from keras_jump.workflow.reading.numbers import Numbers
+from keras_jump.workflow.reading.samples import Samples
+from keras_jump.workflow.reading.table import Table
+from keras_jump.workflow.reading.table_files import read_table
+from keras_jump.workflow.review.spreadsheet import write_csv
 
 CLEAN = "id,size,colour,label\n7,1.5,red,NA\n3,,grün,007\n9,1234.25,red,é\n4,-2,grün,\n5,0.125,red,7\n"
 GERMAN = CLEAN.replace(",", ";").replace("1234.", "1_234.").replace(".", ",").replace("_", ".")
@@ -32,9 +37,9 @@ VARIANTS = {
 
 
 def read(path, label_column=None):
-    samples, _ = reading.read_labelled(path, label_column, [])
-    used = columns.describe(samples.inputs, (), [])
-    return samples, {column.name: column.values(samples.inputs[column.name]) for column in used}
+    samples, _ = opening.read_labelled(path, label_column, [])
+    used = columns.describe(samples.content, (), [], [])
+    return samples, {column.name: column.values(samples.content) for column in used}
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -96,7 +101,7 @@ def test_what_each_column_is_taken_for():
             "remark": [f"it broke after {n} days" for n in range(60)],
         }
     ).astype(str)
-    used = {column.name: column for column in columns.describe(table, (), notes)}
+    used = {column.name: column for column in columns.describe(Table(table), (), [], notes)}
     kinds = {"income": "number", "store_id": "number", "weight": "number", "city": "category", "remark": "text"}
     assert {name: column.kind for name, column in used.items()} == kinds
     assert len(used["city"].categories) == 2 and "'oops' in row 0" in notes[0]
@@ -112,12 +117,12 @@ def test_a_number_that_could_be_either_follows_the_rest_of_the_file(tmp_path):
 @given(st.lists(st.integers(-(10**8), 10**8), min_size=1, max_size=8), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_amounts_are_read_in_any_style(cents, marks):
     cells = pd.Series([f"{amount / 100:,.2f}".translate(str.maketrans(",.", marks)) for amount in cents])
-    assert list(columns.numbers(cells, False)[0]) == pytest.approx([amount / 100 for amount in cents])
+    assert list(Numbers.of(cells).values(False)) == pytest.approx([amount / 100 for amount in cents])
 
 
 def test_spellings_of_a_label_merge_and_classes_sort_naturally():
     labels = ["cat ", "Cat", "cat", "10", "2", "2.0", "2", "a", "A", "e\u0301te", "éte", "007", "7"]
-    merged = screening.with_one_spelling(Samples.numbered(np.zeros(13), labels), Console(False))
+    merged = screening.with_one_spelling(Samples.numbered(Array(np.zeros(13)), labels), Console(False))
     assert screening.class_names(merged.labels, "") == ["2", "007", "7", "10", "A", "a", "cat", "éte"]
 
 

@@ -18,7 +18,9 @@ from helpers import blobs, f1, picture_folder, run_python, table_file, tensorflo
 from PIL import Image
 
 import keras_jump as kj
-from keras_jump.workflow import fitting, pretrained, reading
+from keras_jump.workflow.console import TrainingBar
+from keras_jump.workflow.features import pretrained
+from keras_jump.workflow.reading import opening
 from keras_jump.workflow.run_folder import RunFolder
 
 pytestmark = tensorflow_only
@@ -110,7 +112,7 @@ def test_a_stopped_run_goes_on_to_the_same_end(table_run, tmp_path, monkeypatch,
     RunFolder(tmp_path).begin("a run that failed before its first checkpoint")
     monkeypatch.setattr("keras_jump.workflow.training.CHECKPOINT_SECONDS", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fitting.TrainingBar, "on_epoch_end", interrupt)
+        patch.setattr(TrainingBar, "on_epoch_end", interrupt)
         train(folder / "data.csv", tmp_path)
     with pytest.raises(FileExistsError):
         train(folder / "data.csv", tmp_path, epochs=11)
@@ -130,7 +132,7 @@ def test_a_second_run_on_one_folder_is_refused_and_a_damaged_checkpoint_named(ta
 
     monkeypatch.setattr("keras_jump.workflow.training.CHECKPOINT_SECONDS", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fitting.TrainingBar, "on_epoch_end", interrupt)
+        patch.setattr(TrainingBar, "on_epoch_end", interrupt)
         train(data, tmp_path, epochs=3)
     (checkpoint,) = tmp_path.glob("checkpoint/*/*.h5")
     for file in (checkpoint, tmp_path / "checkpoint/run.json"):
@@ -170,7 +172,7 @@ def test_a_run_never_takes_the_place_of_a_class(tmp_path):
         (tmp_path / folder).mkdir(exist_ok=True)
         (tmp_path / folder / "run.json").write_text("{}")
     notes = []
-    assert sorted(reading.read_labelled(tmp_path, None, notes)[0].ids) == sorted(truth) and "run " not in str(notes)
+    assert sorted(opening.read_labelled(tmp_path, None, notes)[0].ids) == sorted(truth) and "run " not in str(notes)
 
 
 def test_text(tmp_path):
@@ -218,7 +220,7 @@ def no_downloads(monkeypatch):
 def test_images_stream_from_disk_and_show_in_tensorboard(tmp_path, monkeypatch, no_downloads, capsys):
     truth = picture_folder(tmp_path / "data")
     (tmp_path / "data/2/0.png").write_bytes(b"")
-    monkeypatch.setattr(fitting, "DECODED_BYTES", 0)
+    monkeypatch.setattr("keras_jump.workflow.features.images.DECODED_BYTES", 0)
     with pytest.raises(OSError, match=r"resnet50 cannot be had.*--backbone small-cnn"):
         train(tmp_path / "data", tmp_path / "run", backbone="resnet50")
     result = train(tmp_path / "data", tmp_path / "run", verbose=True)

@@ -1,8 +1,17 @@
 """The only code that tells the backends apart or touches anything private in Keras."""
 
-from keras.src.trainers.data_adapters import is_tf_dataset
-
-from keras_jump.backend.common import NAME, Nest, Objective, Tensor
+from keras_jump.backend.common import (
+    HAS_XLA,
+    NAME,
+    TAKES_STRINGS,
+    Nest,
+    Objective,
+    Tensor,
+    hears_batches,
+    is_tf_dataset,
+    tensorflow,
+    to_numpy,
+)
 from keras_jump.backend.compiling import compile_step
 from keras_jump.backend.devices import (
     Devices,
@@ -10,6 +19,7 @@ from keras_jump.backend.devices import (
     device_name,
     device_of,
     gpu_capability,
+    has_bfloat16,
     is_chief,
     local_rows,
     peak_device_memory,
@@ -21,19 +31,19 @@ from keras_jump.backend.internals import (
     all_layers,
     build_metrics,
     forget_variable,
-    hears_batches,
     load_image,
     producer,
     read_py_dataset,
     replace_variable,
     take_resumed_epoch,
-    to_numpy,
 )
 from keras_jump.backend.optimizing import decay_weights, inner_optimizer, minimize, skip_scheduled_steps
 from keras_jump.backend.variables import average_over_replicas, read_rows, substituting, write_rows
 
 __all__ = [
+    "HAS_XLA",
     "NAME",
+    "TAKES_STRINGS",
     "Devices",
     "Nest",
     "Objective",
@@ -48,6 +58,7 @@ __all__ = [
     "device_of",
     "forget_variable",
     "gpu_capability",
+    "has_bfloat16",
     "hears_batches",
     "inner_optimizer",
     "is_chief",
@@ -65,6 +76,7 @@ __all__ = [
     "skip_scheduled_steps",
     "substituting",
     "take_resumed_epoch",
+    "tensorflow",
     "to_numpy",
     "variable_scope",
     "write_rows",

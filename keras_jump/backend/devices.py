@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
@@ -97,6 +98,14 @@ def _gpu() -> tuple[str, float] | None:
 def gpu_capability() -> float:
     """0 without a GPU."""
     return (_gpu() or ("", 0))[1]
+
+
+def has_bfloat16() -> bool:
+    """Whether this backend has fast kernels for it on the device in use."""
+    if gpu_capability():
+        return gpu_capability() >= 8
+    cpu, has_kernels = Path("/proc/cpuinfo"), NAME == "tensorflow" and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+    return has_kernels and cpu.exists() and "_bf16" in cpu.read_text()
 
 
 def device_name() -> str:

@@ -1,29 +1,22 @@
-"""What Keras offers only under private names."""
+"""What Keras offers only under private names. tests/test_keras_internals.py checks each."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import keras
 import numpy as np
-from keras.src.trainers.data_adapters import data_adapter_utils
-from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
 
-from keras_jump.backend.common import NAME, Tensor
+from keras_jump.backend.common import NAME, Tensor, tensorflow
 
 
 def build_metrics(model: keras.Model, y: Tensor, y_pred: Tensor) -> None:
     """Makes the compiled metrics' variables, for arguments of these shapes."""
-    if model._compile_metrics is not None and not model._compile_metrics.built:
-        model._compile_metrics.build(y, y_pred)
-        if NAME == "jax":  # Some metrics make theirs only at their first update.
-            model._compile_metrics.update_state(y, y_pred)
-            model._compile_metrics.reset_state()
-
-
-def hears_batches(callback: keras.callbacks.Callback) -> bool:
-    """Whether a callback does anything at a training batch. Telling it would wait for the device."""
-    hooks = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
-    return not all(getattr(getattr(callback, hook), "_is_default", False) for hook in hooks)
+    for metric in model.metrics:
+        if not getattr(metric, "built", True):
+            metric.build(y, y_pred)
+            if NAME == "jax":  # Some metrics make theirs only at their first update.
+                metric.update_state(y, y_pred)
+                metric.reset_state()
 
 
 def take_resumed_epoch(model: keras.Model) -> int | None:
@@ -59,15 +52,10 @@ def replace_variable(layer: keras.Layer, variable: keras.Variable, value: np.nda
     return new
 
 
-def to_numpy(array: Any) -> np.ndarray:
-    """Any backend's tensor, a pandas object or a list, as an array. Memory maps stay mapped."""
-    if data_adapter_utils.is_torch_tensor(array):
-        array = array.detach().cpu()
-    return np.asarray(array)
-
-
 def read_py_dataset(dataset: keras.utils.PyDataset) -> Iterator[Any]:
     """One pass over the batches in order, loaded by the data set's workers."""
+    from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
+
     adapter = PyDatasetAdapter(dataset)
     adapter.on_epoch_begin()
     try:
@@ -78,8 +66,7 @@ def read_py_dataset(dataset: keras.utils.PyDataset) -> Iterator[Any]:
 
 def load_image(path: Tensor, **options: Any) -> Tensor:
     """Decodes a file in `tf.data` exactly as `keras.utils.image_dataset_from_directory` does."""
-    import tensorflow as tf
     from keras.src.utils.image_dataset_utils import _load_image_tf
 
-    with tf.device("CPU:0"):
+    with tensorflow().device("CPU:0"):
         return _load_image_tf(path, **options)

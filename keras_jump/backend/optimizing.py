@@ -110,7 +110,7 @@ def skip_scheduled_steps(optimizer: keras.Optimizer, steps: int) -> int:
         return 0
     steps -= steps % (optimizer.gradient_accumulation_steps or 1)
     if steps:
-        optimizer._iterations.assign_add(steps)
+        next(variable for variable in optimizer.variables if variable.name == "iteration").assign_add(steps)
     return steps
 
 

@@ -1,4 +1,4 @@
-"""The methods that the paper compares with, each a Keras model with `JumpTeacher`'s `fit`. See docs/baselines.md."""
+"""The methods that the paper compares with, each a Keras model with `JumpTeacher`'s `fit`."""
 
 from keras_jump.baselines.baseline import Baseline, cross_entropy, mean_over
 from keras_jump.baselines.co_teaching import CoTeaching, CoTeachingPlus, Decoupling, JCoTeaching

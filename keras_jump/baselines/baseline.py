@@ -12,11 +12,14 @@ from keras_jump import backend
 from keras_jump.backend import Tensor
 from keras_jump.baselines.networks import Networks
 from keras_jump.data.labels import Classes, ClassName
-from keras_jump.data.ledger import UNSEEN
+from keras_jump.data.record import UNSEEN
 from keras_jump.data.source import Batch, EpochPlan, Source
-from keras_jump.table import Columns, Rows
-from keras_jump.training.loop import Logs
-from keras_jump.training.wrapper import Augment, Wrapper, mixed_policy
+from keras_jump.engine import storage
+from keras_jump.engine.base import Augment, SelectiveModel
+from keras_jump.engine.method import Logs, Method
+from keras_jump.engine.steps import Step
+from keras_jump.engine.table import Columns, TableRows
+from keras_jump.engine.updating import update_weights
 
 PUBLISHED = "published"  # Names the method's own optimizer, so that it is known again after loading.
 
@@ -32,11 +35,11 @@ def mean_over(batch: Batch, chosen: Tensor, losses: Tensor, least: Tensor = 1.0)
     return ops.sum(chosen * batch.weights * losses) / ops.maximum(ops.sum(chosen), least)
 
 
-class Baseline(Wrapper):
+class Baseline(SelectiveModel, Method):
     """A method for noisy labels. As it stands, it trains on the rows whose flag is set, and sets all flags.
 
     A subclass overrides `objective` to choose within a batch, or `select` to choose between
-    epochs, and extends `Options` with its settings. docs/baselines.md has an example.
+    epochs, and extends `Options` with its settings. examples/own_method.py is a whole one.
 
     Args:
         backbone: Any Keras model that gives features. It is trained in place.
@@ -76,7 +79,7 @@ class Baseline(Wrapper):
         drop_factor: float = 0.1
 
     options: Any
-    average_momentum = 0.0
+    _average_momentum = 0.0
 
     def __init__(
         self,
@@ -91,27 +94,36 @@ class Baseline(Wrapper):
         dtype: str | None = None,
         **options: Any,
     ) -> None:
-        classes, dtype = Classes(num_classes, class_names), dtype or mixed_policy(backbone)
-        super().__init__(classes, seed, self.average_momentum, (), name=name, dtype=dtype)
+        classes = Classes(num_classes, class_names)
+        super().__init__(backbone, classes, seed, self._average_momentum, name=name, dtype=dtype)
         if unknown := set(options) - set(known := self.option_names()):
             raise ValueError(f"{type(self).__name__} has no option {min(unknown)!r}. It has {', '.join(known)}.")
         self.options = self.Options(**options)
-        self.default_batch_size = self.options.batch_size
+        self._default_batch_size = self.options.batch_size
         trained, voters = self.count_networks()
         if trained == 2 and peer is None:
             peer = keras.models.clone_model(backbone)
             peer.name += "_peer"
-        self.wrap(Networks([backbone, peer][:trained], classes.count, voters, self.seed), augment)
+        steps = self._more_steps()
+        self._wrap(Networks([backbone, peer][:trained], classes.count, voters, self.seed), augment, steps)
+
+    def _more_steps(self) -> dict[str, Step]:
+        return {"judge_step": self.judge_step}
+
+    @property
+    def _method(self) -> Method:
+        return self
 
     @classmethod
     def option_names(cls) -> list[str]:
+        """The fields of `Options`."""
         return [field.name for field in dataclasses.fields(cls.Options)]
 
     def count_networks(self) -> tuple[int, int]:
         """How many networks train, and how many of them predict."""
         return 1, 1
 
-    def objective(self, batch: Batch, logits: list[Tensor], stored: Rows) -> tuple[Tensor, Rows]:
+    def objective(self, batch: Batch, logits: list[Tensor], stored: TableRows) -> tuple[Tensor, TableRows]:
         """The loss of a batch, given each network's logits and the table's rows, and the columns to write back."""
         return mean_over(batch, stored["flags"][:, 0], cross_entropy(batch, logits[0])), {}
 
@@ -129,7 +141,7 @@ class Baseline(Wrapper):
     @property
     def epochs(self) -> int:
         """The length of the run, which schedules scale to."""
-        return int(self.run_state.get("epochs"))
+        return int(self.state.run.get("epochs"))
 
     def epoch_at(self, share: float) -> int:
         """The epochs in a share of the run. A phase that exists lasts at least one."""
@@ -137,27 +149,27 @@ class Baseline(Wrapper):
 
     def judge_all(self, source: Source) -> tuple[np.ndarray, Columns]:
         """The ids of all samples, and `judge_step`'s columns with `label` for them."""
-        self.steps.refresh()
-        judged = self.steps.score(source.sweep(), "judge_step")
+        judged = self._steps.score(source.sweep(), "judge_step")
         return judged["id"], judged
 
-    def judge_step(self, batch: Batch) -> Rows:
+    def judge_step(self, batch: Batch) -> TableRows:
         """Each network's loss on unaugmented rows, `(batch, networks)`, in inference mode."""
-        return {"losses": ops.stack([cross_entropy(batch, net(batch.x)) for net in self.network.members], axis=1)}
+        return {"losses": ops.stack([cross_entropy(batch, net(batch.x)) for net in self._network.members], axis=1)}
 
     def train_step(self, batch: Batch) -> dict[str, Tensor]:
-        stored, x = self.table.read(batch.ids), self.augmented(batch.x)
+        batch = self._training_view(batch)
+        stored = self.state.table.read(batch.ids)
 
         def objective() -> tuple[Tensor, None, Any]:
-            logits = [member(x, training=True) for member in self.network.members]
+            logits = [member(batch.x, training=True) for member in self._network.members]
             loss, written = self.objective(batch, logits, stored)
-            return self.decayed(loss, self), None, (loss, written, ops.softmax(logits[0]))
+            return self._decayed(loss, self), None, (loss, written, ops.softmax(logits[0]))
 
-        (loss, written, probabilities), added = self.update_weights(batch, objective)
-        self.table.write(batch.ids, {name: ops.cast(values, "float32") for name, values in written.items()})
-        return self.track(batch, ops.ones_like(batch.shares) * (loss + added), probabilities)
+        (loss, written, probabilities), added = update_weights(self, self.state, batch, objective)
+        self.state.table.write(batch.ids, {name: ops.cast(values, "float32") for name, values in written.items()})
+        return self._logs.track(batch, ops.ones_like(batch.shares) * (loss + added), probabilities)
 
-    def decayed(self, loss: Tensor, trained: keras.Layer) -> Tensor:
+    def _decayed(self, loss: Tensor, trained: keras.Layer) -> Tensor:
         """A replica's part of the loss, with the published weight decay."""
         if self.options.weight_decay and self._has_published_optimizer:
             loss += self.options.weight_decay / 2 * sum(ops.sum(ops.square(w)) for w in trained.trainable_weights)
@@ -186,51 +198,54 @@ class Baseline(Wrapper):
         beta_1 = 0.1 if self.options.decay_from < 1 and epoch >= self.epoch_at(self.options.decay_from) else 0.9
         if getattr(optimizer, "beta_1", beta_1) != beta_1:
             optimizer.beta_1 = beta_1
-            self.steps.compiled.clear()  # They hold the old value.
+            self._steps.compiled.clear()  # They hold the old value.
 
     def blank_row(self) -> dict[str, np.ndarray]:
-        return {"flags": np.ones(len(self.network.members), "float32")}
+        """The table's columns, as float32 values for a sample that has not been seen."""
+        return {"flags": np.ones(len(self._network.members), "float32")}
 
     def blank_run(self) -> dict[str, np.ndarray]:
         return {**super().blank_run(), "epochs": np.zeros((), "float32"), "selecting": np.ones((), "float32")}
 
-    def begin_run(self, source: Source, initial_epoch: int, epochs: int, confirmed: np.ndarray | None) -> None:
-        super().begin_run(source, initial_epoch, epochs, confirmed)
-        self.confirm(confirmed)
-        if self.run_state.get("epochs_done") == 0:
-            self.run_state.put(epochs=epochs - initial_epoch)
+    def begin_run(self, epochs: int, confirmed: np.ndarray | None) -> None:
+        self._confirm(confirmed)
+        if self.state.epochs_done == 0:
+            self.state.run.put(epochs=epochs)
 
-    def confirm(self, confirmed: np.ndarray | None) -> None:
+    def _confirm(self, confirmed: np.ndarray | None) -> None:
         if confirmed is not None:
             raise ValueError(f"{type(self).__name__} has no use for `trusted`. Leave it unset.")
 
     def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> list[EpochPlan]:
-        epoch = int(self.run_state.get("epochs_done"))
+        epoch = self.state.epochs_done
         if self._has_published_optimizer:
             self._follow_schedule(epoch)
-        self.run_state.put(selecting=epoch >= self.epoch_at(getattr(self.options, "warmup", 0)))
+        self.state.run.put(selecting=epoch >= self.epoch_at(getattr(self.options, "warmup", 0)))
         chosen = self.select(source, epoch)
-        return [EpochPlan.training(np.ones(self.table.size, bool) if chosen is None or not chosen.any() else chosen)]
+        return [
+            EpochPlan.training(np.ones(self.state.table.size, bool) if chosen is None or not chosen.any() else chosen)
+        ]
 
     def review_epoch(self, source: Source) -> Logs:
-        flags = self.table.column("flags")[source.ledger.labels != UNSEEN] > 0
+        flags = self.state.table.column("flags")[source.record.labels != UNSEEN] > 0
         logs = {"trusted": float(flags[:, 0].mean())}
         if flags.shape[1] == 2:
             logs["networks_iou"] = float(flags.all(axis=1).sum() / max(1, flags.any(axis=1).sum()))
         return logs
 
     @property
-    def trusted(self) -> np.ndarray:
+    def selected(self) -> np.ndarray:
         """For each id, whether the first network's last choice included it."""
-        return np.asarray(self.table.column("flags")[:, 0] > 0)
+        return np.asarray(self.state.table.column("flags")[:, 0] > 0)
 
     def get_config(self) -> dict[str, Any]:
-        peer = next((member.backbone for member in self.network.members[1:]), None)
-        return {**self.config_with(peer=peer), **dataclasses.asdict(self.options)}
+        peer = next((member.backbone for member in self._network.members[1:]), None)
+        config = storage.config_of(self, self.state, backbone=self.backbone, augment=self.augmentation, peer=peer)
+        return {**config, **dataclasses.asdict(self.options)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**cls.arguments_from(config, "peer"))
+        return cls(**storage.arguments_from(config, "backbone", "augment", "peer"))
 
 
 register = keras.saving.register_keras_serializable(package="keras_jump")

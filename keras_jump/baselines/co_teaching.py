@@ -8,7 +8,7 @@ from keras import ops
 from keras_jump.backend import Tensor
 from keras_jump.baselines.baseline import Baseline, cross_entropy, mean_over, register
 from keras_jump.data.source import Batch, Source
-from keras_jump.table import Rows
+from keras_jump.engine.table import TableRows
 
 
 def smallest(losses: Tensor, among: Tensor, count: Tensor) -> Tensor:
@@ -38,9 +38,9 @@ class Decoupling(Baseline):
     def count_networks(self) -> tuple[int, int]:
         return 2, 1
 
-    def objective(self, batch: Batch, logits: list[Tensor], stored: Rows) -> tuple[Tensor, Rows]:
+    def objective(self, batch: Batch, logits: list[Tensor], stored: TableRows) -> tuple[Tensor, TableRows]:
         chosen, least = disagreeing(batch, logits), ops.maximum(0.1 * _count(batch.shares > 0), 1.0)
-        chosen = ops.where(self.run_state.tensor("selecting") > 0, chosen, batch.shares > 0)
+        chosen = ops.where(self.state.run.tensor("selecting") > 0, chosen, batch.shares > 0)
         loss = sum(mean_over(batch, chosen, cross_entropy(batch, own), least) for own in logits)
         return loss, {"flags": ops.stack([chosen, chosen], axis=1)}
 
@@ -64,11 +64,11 @@ class SmallLoss(Baseline):
 
     def select(self, source: Source, epoch: int) -> None:
         ramp = max(1, self.epoch_at(self.options.ramp) - 1)
-        self.run_state.put(forget_rate=self.options.noise_rate * min(1, epoch / ramp))
+        self.state.run.put(forget_rate=self.options.noise_rate * min(1, epoch / ramp))
 
     def kept(self, among: Tensor) -> Tensor:
         """How many of these rows to keep."""
-        return ops.floor((1 - self.run_state.tensor("forget_rate")) * _count(among) + 1e-3)
+        return ops.floor((1 - self.state.run.tensor("forget_rate")) * _count(among) + 1e-3)
 
     def picks(self, batch: Batch, losses: Tensor) -> Tensor:
         return smallest(losses, batch.shares > 0, ops.maximum(self.kept(batch.shares > 0), 1.0))
@@ -84,7 +84,7 @@ class CoTeaching(SmallLoss):
     def choose(self, batch: Batch, logits: list[Tensor], losses: Tensor) -> Tensor:
         return self.picks(batch, losses)
 
-    def objective(self, batch: Batch, logits: list[Tensor], stored: Rows) -> tuple[Tensor, Rows]:
+    def objective(self, batch: Batch, logits: list[Tensor], stored: TableRows) -> tuple[Tensor, TableRows]:
         losses = [cross_entropy(batch, own) for own in logits]
         picks = [self.choose(batch, logits, own) for own in losses]
         loss = mean_over(batch, picks[1], losses[0]) + mean_over(batch, picks[0], losses[1])
@@ -104,7 +104,7 @@ class CoTeachingPlus(CoTeaching):
     def choose(self, batch: Batch, logits: list[Tensor], losses: Tensor) -> Tensor:
         among = disagreeing(batch, logits)
         picks = ops.where(self.kept(among) > 0, smallest(losses, among, self.kept(among)), batch.shares > 0)
-        return ops.where(self.run_state.tensor("selecting") > 0, picks, self.picks(batch, losses))
+        return ops.where(self.state.run.tensor("selecting") > 0, picks, self.picks(batch, losses))
 
 
 @register
@@ -117,7 +117,7 @@ class JCoTeaching(SmallLoss):
 
         jump: bool = True
 
-    def objective(self, batch: Batch, logits: list[Tensor], stored: Rows) -> tuple[Tensor, Rows]:
+    def objective(self, batch: Batch, logits: list[Tensor], stored: TableRows) -> tuple[Tensor, TableRows]:
         losses = cross_entropy(batch, logits[0])
         picks = self.picks(batch, losses)
         return mean_over(batch, stored["flags"][:, 0] if self.options.jump else picks, losses), {

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from keras import ops, tree
@@ -11,9 +10,10 @@ from keras_jump.backend import Nest, Tensor
 from keras_jump.baselines.baseline import Baseline, cross_entropy, mean_over, register
 from keras_jump.baselines.mixture import chance_of_lower
 from keras_jump.data.source import Batch, EpochPlan, Source
+from keras_jump.engine.steps import Step
+from keras_jump.engine.table import TableRows
+from keras_jump.engine.updating import update_weights
 from keras_jump.layers.mixup import MixUp
-from keras_jump.table import Rows
-from keras_jump.training.wrapper import Augment
 
 
 def sharpen(probabilities: Tensor, temperature: float) -> Tensor:
@@ -67,12 +67,12 @@ class DivideMix(Baseline):
     def count_networks(self) -> tuple[int, int]:
         return (2, 1 + self.options.ensemble) if self.options.co_training else (1, 1)
 
-    def wrap(self, network: Any, augment: Augment) -> None:
-        self.mixup = MixUp(self.options.alpha, self.seed + 7)
-        super().wrap(network, augment)
+    def _more_steps(self) -> dict[str, Step]:
+        self._mixup = MixUp(self.options.alpha, self.seed + 7)
+        return {**super()._more_steps(), "train_first": self._train_first, "train_second": self._train_second}
 
     def blank_row(self) -> dict[str, np.ndarray]:
-        count = len(self.network.members)
+        count = len(self._network.members)
         return {
             **super().blank_row(),
             "clean": np.ones((1 + self.delay, count), "float32"),  # The next to be used first.
@@ -82,7 +82,7 @@ class DivideMix(Baseline):
     def blank_run(self) -> dict[str, np.ndarray]:
         return {**super().blank_run(), **{name: np.zeros(2, "float32") for name in ("ramp", "ramp_step")}}
 
-    def objective(self, batch: Batch, logits: list[Tensor], stored: Rows) -> tuple[Tensor, Rows]:
+    def objective(self, batch: Batch, logits: list[Tensor], stored: TableRows) -> tuple[Tensor, TableRows]:
         losses = sum(cross_entropy(batch, own) for own in logits)
         if self.options.confidence_penalty:
             losses += sum(ops.sum(ops.softmax(own) * ops.log_softmax(own), axis=1) for own in logits)
@@ -91,35 +91,35 @@ class DivideMix(Baseline):
     def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> list[EpochPlan]:
         plans = super().plan_epoch(source, rng, epochs_left)
         # A division made before any training would be random.
-        since = int(self.run_state.get("epochs_done")) - max(1 + self.delay, self.epoch_at(self.options.warmup))
+        since = self.state.epochs_done - max(1 + self.delay, self.epoch_at(self.options.warmup))
         if since >= -self.delay:
             self._divide(source)
         if since < 0:
             return plans
         plans = [
-            EpochPlan.training(clean if clean.any() else ~clean, companions=clean if clean.all() else ~clean, step=step)
+            EpochPlan.training(clean if clean.any() else ~clean, partners=clean if clean.all() else ~clean, step=step)
             for clean, step in zip(
-                self.table.column("flags").T[::-1] > 0, ("train_first", "train_second"), strict=False
+                self.state.table.column("flags").T[::-1] > 0, ("train_first", "train_second"), strict=False
             )
         ]
         steps, ramp = np.resize([source.count_steps(plan) for plan in plans], 2), self.epoch_at(self.options.ramp)
-        self.run_state.put(ramp=[since / ramp] * 2, ramp_step=1 / (ramp * steps))
+        self.state.run.put(ramp=[since / ramp] * 2, ramp_step=1 / (ramp * steps))
         return plans
 
     def _divide(self, source: Source) -> None:
         ids, judged = self.judge_all(source)
-        columns, fresh = self.table.columns(), judged["losses"]
+        columns, fresh = self.state.table.columns(), judged["losses"]
         losses, clean = np.roll(columns["losses"], -1, axis=1), np.roll(columns["clean"], -1, axis=1)
         losses[ids, -1] = (fresh - fresh.min(axis=0)) / np.maximum(np.ptp(fresh, axis=0), 1e-12)
         averages = losses[ids].sum(axis=1) / np.maximum(losses.any(axis=0).sum(axis=0), 1)
         for network, scores in enumerate(averages.T):
             clean[ids, -1, network] = chance_of_lower(scores, rounds=10, tolerance=1e-2, added_variance=5e-4)
-        self.table.set_columns(losses=losses, clean=clean, flags=clean[:, 0] > self.options.threshold)
+        self.state.table.set_columns(losses=losses, clean=clean, flags=clean[:, 0] > self.options.threshold)
 
-    def train_first(self, batch: Batch) -> dict[str, Tensor]:
+    def _train_first(self, batch: Batch) -> dict[str, Tensor]:
         return self._mix_step(batch, 0)
 
-    def train_second(self, batch: Batch) -> dict[str, Tensor]:
+    def _train_second(self, batch: Batch) -> dict[str, Tensor]:
         return self._mix_step(batch, 1)
 
     def targets(self, labels: Tensor, clean: Tensor, own: Tensor, joint: Tensor) -> Tensor:
@@ -129,7 +129,7 @@ class DivideMix(Baseline):
 
     def _guess(self, views: list[Nest], index: int) -> tuple[Tensor, Tensor]:
         """One network's mean prediction over the views, and that of both."""
-        members = self.network.members
+        members = self._network.members
         own = sum(ops.softmax(members[index](view, training=True)) for view in views) / len(views)
         if len(members) == 1:
             return own, own
@@ -140,13 +140,13 @@ class DivideMix(Baseline):
         return own, ops.reshape(ops.stack([pairs[:, 0], (pairs[:, 1] + peer) / 2], axis=1), ops.shape(own))
 
     def _mix_step(self, batch: Batch, index: int) -> dict[str, Tensor]:
-        network, state = self.network.members[index], self.run_state
-        clean = self.table.read(batch.ids)["clean"][:, 0, -1 - index]
-        views = [self.augmented(batch.x) for _ in range(1 if self.augmentation is None else 2)]
+        network, state = self._network.members[index], self.state.run
+        clean = self.state.table.read(batch.ids)["clean"][:, 0, -1 - index]
+        views = [self._training_view(batch).x for _ in range(1 if self.augmentation is None else 2)]
         own, joint = self._guess(views, index)
         targets = self.targets(batch.labels, clean, own, joint)
         stacked = tree.map_structure(lambda *parts: ops.concatenate(parts), *((view, targets) for view in views))
-        x, mixed = self.mixup.mix(stacked)
+        x, mixed = self._mixup.mix(stacked)
         labelled = clean > self.options.threshold
         weight = self.options.unlabelled_weight * ops.minimum(state.tensor("ramp")[index], 1.0)
 
@@ -158,13 +158,13 @@ class DivideMix(Baseline):
             p = ops.exp(log_p)
             loss = mean_over(batch, labelled, by_row(-ops.sum(mixed * log_p, axis=1))) + imbalance(p)
             loss += weight * mean_over(batch, ~labelled, by_row(ops.mean(ops.square(p - mixed), axis=1)))
-            return self.decayed(loss, network), None, loss
+            return self._decayed(loss, network), None, loss
 
-        loss, added = self.update_weights(batch, objective, only=network)
+        loss, added = update_weights(self, self.state, batch, objective, only=network)
         state.by_name["ramp"].assign(
             state.tensor("ramp") + state.tensor("ramp_step") * np.eye(2, dtype="float32")[index]
         )
-        return self.track(batch, ops.ones_like(batch.shares) * (loss + added), own)
+        return self._logs.track(batch, ops.ones_like(batch.shares) * (loss + added), own)
 
 
 @register

@@ -12,7 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from keras_jump.baselines.baseline import Baseline, register
 from keras_jump.baselines.mixture import chance_of_lower
 from keras_jump.data.source import Batch, Source
-from keras_jump.table import Rows
+from keras_jump.engine.table import TableRows
 
 
 class FeatureFilter(Baseline):
@@ -22,16 +22,16 @@ class FeatureFilter(Baseline):
         """The mask of the samples to keep, given the last one if there was any."""
         raise NotImplementedError
 
-    def judge_step(self, batch: Batch) -> Rows:
-        return {"features": ops.cast(self.network.members[0].features(batch.x), "float32")}
+    def judge_step(self, batch: Batch) -> TableRows:
+        return {"features": ops.cast(self._network.members[0].features(batch.x), "float32")}
 
     def select(self, source: Source, epoch: int) -> np.ndarray:
         since = epoch - self.epoch_at(self.options.start)
         if since >= 0 and since % self.epoch_at(self.options.period) == 0:
-            (ids, judged), flags = self.judge_all(source), self.table.column("flags")
+            (ids, judged), flags = self.judge_all(source), self.state.table.column("flags")
             flags[ids, 0] = self.filter(judged["features"], judged["label"], flags[ids, 0] > 0 if since else None)
-            self.table.set_columns(flags=flags)
-        return self.trusted
+            self.state.table.set_columns(flags=flags)
+        return self.selected
 
 
 @register

@@ -1,39 +1,12 @@
 """One or two plain classifiers, as the baselines train them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 from keras import layers, ops
 
-from keras_jump import surgery
 from keras_jump.backend import Nest, Tensor
-
-
-class Classifier(keras.Layer):
-    """A backbone under one Dense layer. Calling it gives logits."""
-
-    def __init__(self, backbone: keras.Model, num_classes: int, seed: int, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
-        if surgery.ends_in_probabilities(backbone):
-            raise ValueError("This model ends in class probabilities, not features. Pass it without its last layer.")
-        self.backbone = backbone
-        self.head = layers.Dense(
-            num_classes, kernel_initializer=keras.initializers.GlorotUniform(seed), dtype="float32"
-        )
-
-    def build_on(self, inputs: Nest) -> None:
-        features = self.backbone(inputs)
-        self.pool = surgery.pooling_for(features)
-        self.pool.name = f"{self.name}_pool"
-        self.head.build(self.pool(features).shape)
-        self.built = True
-
-    def features(self, inputs: Nest, training: bool = False) -> Tensor:
-        return self.pool(self.backbone(inputs, training=training))
-
-    def call(self, inputs: Nest, training: bool = False) -> Tensor:
-        return self.head(self.features(inputs, training))
+from keras_jump.engine.network import Classifier
 
 
 class Networks(keras.Layer):
@@ -41,7 +14,7 @@ class Networks(keras.Layer):
 
     def __init__(self, backbones: Sequence[keras.Model], num_classes: int, voters: int, seed: int) -> None:
         super().__init__(name="network", autocast=False, dtype="float32")
-        self.members = [Classifier(backbone, num_classes, seed + index) for index, backbone in enumerate(backbones)]
+        self.members = [Classifier(body, None, num_classes, seed + index) for index, body in enumerate(backbones)]
         self.voters = voters
 
     @property
@@ -54,7 +27,7 @@ class Networks(keras.Layer):
         self.built = True
 
     def check_inputs(self, example: Nest) -> None:
-        pass
+        self.members[0].check_inputs(example)
 
     def call(self, inputs: Nest, training: bool = False) -> Tensor:
         return ops.softmax(sum(member(inputs, training=training) for member in self.members[: self.voters]))

@@ -8,7 +8,7 @@ from keras import ops
 from keras_jump.backend import Tensor
 from keras_jump.baselines.baseline import Baseline, cross_entropy, mean_over, register
 from keras_jump.data.source import Batch, Source
-from keras_jump.table import Rows
+from keras_jump.engine.table import TableRows
 
 INITIAL_LOGIT = 10.0
 LONGEST_STEP = 0.8  # The published runs take steps of 0.5 to 0.8.
@@ -49,7 +49,7 @@ class PENCIL(Baseline):
     def select(self, source: Source, epoch: int) -> None:
         second, third = self._stage_starts()
         rate = self.options.label_travel / (third - second) * (second <= epoch < third)
-        self.run_state.put(stage=1 + (epoch >= second) + (epoch >= third), label_rate=rate)
+        self.state.run.put(stage=1 + (epoch >= second) + (epoch >= third), label_rate=rate)
 
     def rate_at(self, epoch: int) -> float:
         third = self._stage_starts()[1]
@@ -57,8 +57,8 @@ class PENCIL(Baseline):
             return float(self.options.learning_rate)
         return float(self.options.final_rate * 0.1 ** (3 * (epoch - third) // (self.epochs - third)))
 
-    def objective(self, batch: Batch, logits: list[Tensor], stored: Rows) -> tuple[Tensor, Rows]:
-        options, stage = self.options, self.run_state.tensor("stage")
+    def objective(self, batch: Batch, logits: list[Tensor], stored: TableRows) -> tuple[Tensor, TableRows]:
+        options, stage = self.options, self.state.run.tensor("stage")
         given = ops.one_hot(batch.labels, self.num_classes, dtype="float32")
         log_d, log_p = ops.log_softmax(INITIAL_LOGIT * given + stored["label_shift"]), ops.log_softmax(logits[0])
         p = ops.exp(log_p)
@@ -72,7 +72,7 @@ class PENCIL(Baseline):
 
     def _move_labels(self, shift: Tensor, given: Tensor, p: Tensor) -> Tensor:
         """Gradient descent on the label logits. A short run's long step would overshoot, so it is taken in parts."""
-        rate = self.run_state.tensor("label_rate")
+        rate = self.state.run.tensor("label_rate")
         parts = ops.maximum(ops.ceil(rate / LONGEST_STEP), 1.0)
 
         def step(_: Tensor, shift: Tensor) -> Tensor:

@@ -22,12 +22,12 @@ class Oracle(Baseline):
     class Options(Baseline.Options):
         decay_from: float = 1.0
 
-    average_momentum = Settings.average_momentum
+    _average_momentum = Settings.average_momentum
 
-    def confirm(self, confirmed: np.ndarray | None) -> None:
+    def _confirm(self, confirmed: np.ndarray | None) -> None:
         if confirmed is None:
             raise ValueError("The oracle must be told which labels are right. Pass `fit(..., trusted=mask)`.")
-        self.table.set_columns(flags=confirmed[:, None])
+        self.state.table.set_columns(flags=confirmed[:, None])
 
     def select(self, source: Source, epoch: int) -> np.ndarray:
-        return self.trusted
+        return self.selected

@@ -10,7 +10,7 @@ from keras import ops
 from keras_jump.backend import Tensor
 from keras_jump.baselines.baseline import Baseline, cross_entropy, mean_over, register
 from keras_jump.data.source import Batch, Source
-from keras_jump.table import Rows
+from keras_jump.engine.table import TableRows
 
 
 @register
@@ -32,7 +32,7 @@ class SPRL(Baseline):
 
     def tenths_at(self, epoch: int) -> int:
         """The tenths of each class that train, after warm-up."""
-        first, warmup = int(self.run_state.get("first_tenths")), self.epoch_at(self.options.warmup)
+        first, warmup = int(self.state.run.get("first_tenths")), self.epoch_at(self.options.warmup)
         period = max(0.85 * self.epochs - warmup, 0.5) / (10 - first)
         return min(10, first + int((epoch - warmup) / (math.floor(period) or period)))
 
@@ -40,19 +40,19 @@ class SPRL(Baseline):
         if epoch == 0:
             return
         (ids, judged), warmup = self.judge_all(source), self.epoch_at(self.options.warmup)
-        losses, first = pd.Series(judged["losses"][:, 0]), int(self.run_state.get("first_tenths"))
+        losses, first = pd.Series(judged["losses"][:, 0]), int(self.state.run.get("first_tenths"))
         if epoch <= warmup:
-            self.run_state.put(first_tenths=max(first, min(5, int(10 * (losses <= math.log(2)).mean()) + 1)))
+            self.state.run.put(first_tenths=max(first, min(5, int(10 * (losses <= math.log(2)).mean()) + 1)))
             return
-        classes, flags = losses.groupby(judged["label"]), self.table.column("flags")
+        classes, flags = losses.groupby(judged["label"]), self.state.table.column("flags")
         quota = self.tenths_at(epoch) * (classes.transform("size") // 10)
         flags[ids, 0] = (classes.rank(method="first") <= quota) | (quota == 0)  # A class of under ten stays whole.
-        self.table.set_columns(flags=flags)
+        self.state.table.set_columns(flags=flags)
         ramp = math.exp(-5 * max(0, 1 - (epoch - warmup) / max(1, self.epochs - warmup)) ** 2)
-        self.run_state.put(resistance=(10 - first) * self.options.resistance * ramp)
+        self.state.run.put(resistance=(10 - first) * self.options.resistance * ramp)
 
-    def objective(self, batch: Batch, logits: list[Tensor], stored: Rows) -> tuple[Tensor, Rows]:
+    def objective(self, batch: Batch, logits: list[Tensor], stored: TableRows) -> tuple[Tensor, TableRows]:
         log_p = ops.log_softmax(logits[0])
         resistance = mean_over(batch, 1.0, -ops.sum(stored["last_prediction"] * log_p, axis=1))
         loss = mean_over(batch, stored["flags"][:, 0], cross_entropy(batch, logits[0]))
-        return loss + self.run_state.tensor("resistance") * resistance, {"last_prediction": ops.exp(log_p)}
+        return loss + self.state.run.tensor("resistance") * resistance, {"last_prediction": ops.exp(log_p)}

@@ -4,6 +4,8 @@ from typing import Any
 
 import keras
 
+from keras_jump.engine.base import SelectiveModel
+
 
 class IdentifierTableRefresh(keras.callbacks.Callback):
     """Rewrites each sample's flag on only a share of its visits.
@@ -28,7 +30,11 @@ class IdentifierTableRefresh(keras.callbacks.Callback):
             raise ValueError(f"`rate` is a share of the visits, above 0 and at most 1. Received: rate={rate!r}")
         self.rate = rate
 
+    @property
+    def flag_rate(self) -> float:
+        """What `fit` looks for among its callbacks."""
+        return self.rate
+
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
-        if not hasattr(self.model, "refresh_rate"):
+        if not isinstance(self.model, SelectiveModel):
             raise TypeError(f"`IdentifierTableRefresh` needs a `JumpTeacher`, not a {type(self.model).__name__}.")
-        self.model.refresh_rate = self.rate

@@ -10,9 +10,9 @@ from pathlib import Path
 import h5py
 
 from keras_jump import backend
-from keras_jump.saving import replacing, sole_use
-from keras_jump.training.progress import Keeper, Progress
-from keras_jump.training.selective_model import SelectiveModel
+from keras_jump.engine.base import SelectiveModel
+from keras_jump.engine.checkpoints import CheckpointCallback, Progress
+from keras_jump.system.files import replacing, sole_use
 
 
 def _read(name: str, item: h5py.HLObject) -> None:
@@ -20,7 +20,7 @@ def _read(name: str, item: h5py.HLObject) -> None:
         item[()]
 
 
-class Resume(Keeper):
+class Resume(CheckpointCallback):
     """Saves the whole state after each epoch, and continues from it when the same program runs again.
 
     A checkpoint replaces the last one in a single step, so a kill or a full disk leaves a
@@ -43,6 +43,7 @@ class Resume(Keeper):
         super().__init__()
         self.path, self.min_seconds = Path(directory, "latest.weights.h5"), min_seconds
         self._due = 0.0
+        self._sound: tuple[int, int] | None = None  # The time and length of the last file that was read whole.
 
     def set_model(self, model: SelectiveModel) -> None:
         if not isinstance(model, SelectiveModel):
@@ -54,7 +55,7 @@ class Resume(Keeper):
 
     def is_damaged(self) -> bool:
         """Whether there is a checkpoint, and some part of it cannot be read."""
-        if not self.path.exists():
+        if not self.path.exists() or (stamp := (self.path.stat().st_mtime_ns, self.path.stat().st_size)) == self._sound:
             return False
         try:
             with h5py.File(self.path) as file:
@@ -65,6 +66,7 @@ class Resume(Keeper):
             raise
         except (OSError, KeyError, RuntimeError, TypeError, ValueError):
             return True
+        self._sound = stamp
         return False
 
     def restore(self) -> Progress | None:
@@ -89,7 +91,7 @@ class Resume(Keeper):
         """HDF5 can crash the process when one of its writes fails."""
         held = [*self.model.variables, *self.model.optimizer.variables]
         held += [array for arrays in progress.best_weights.values() for array in arrays]
-        needed = sum(4 * math.prod(array.shape) + 8192 for array in held) + 64 * self.model.table.size
+        needed = sum(4 * math.prod(array.shape) + 8192 for array in held) + 64 * self.model.state.table.size
         if shutil.disk_usage(self.path.parent).free < needed:
             problem = f"No space for a checkpoint of {needed / 1e6:,.1f} MB. Free some, and run again to go on"
             raise OSError(errno.ENOSPC, problem, str(self.path.parent))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from keras_jump import backend
-from keras_jump.board import BoardWriter
-from keras_jump.training.selective_model import SelectiveModel
+from keras_jump.engine.base import SelectiveModel
+from keras_jump.system.board import BoardWriter
 
 MOST_CLASS_CURVES = 100
 
@@ -49,36 +49,36 @@ class SelectionMonitor(keras.callbacks.Callback):
             raise TypeError(f"`SelectionMonitor` needs a `JumpTeacher` or a baseline, not a {type(teacher).__name__}.")
         self._previous = None
         if self.true_labels is not None:
-            labels, one_hot = teacher.classes.flatten(self.true_labels)
-            if len(labels) < teacher.table.size:
-                raise ValueError(f"`true_labels` has {len(labels):,} labels for {teacher.table.size:,} samples.")
+            labels, one_hot = teacher.state.classes.flatten(self.true_labels)
+            if len(labels) < teacher.state.table.size:
+                raise ValueError(f"`true_labels` has {len(labels):,} labels for {teacher.state.table.size:,} samples.")
             # Any beyond the table are those that `validation_split` took.
-            self._truth = teacher.classes.encode(labels, one_hot=one_hot)[: teacher.table.size]
+            self._truth = teacher.state.classes.encode(labels, one_hot=one_hot)[: teacher.state.table.size]
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         teacher = self.model
-        labels = teacher.ledger.labels
-        trusted = teacher.trusted & (labels >= 0)
+        labels = teacher.state.record.labels
+        selected = teacher.selected & (labels >= 0)
         renamed = {"class_loss": "loss/classifier", "code_loss": "loss/hadamard"}
         scalars = {renamed.get(k, f"epoch/{k}"): v for k, v in (logs or {}).items() if np.ndim(v) == 0}
-        scalars["selection/trusted"] = trusted.sum()
+        scalars["selection/trusted"] = selected.sum()
         if self._previous is not None:
-            scalars["selection/iou"] = _ratio(trusted & self._previous, trusted | self._previous)
+            scalars["selection/iou"] = _ratio(selected & self._previous, selected | self._previous)
         if self._truth is not None:
             right = labels == self._truth
-            scalars["selection/precision"] = _ratio(trusted & right, trusted)
-            scalars["selection/recall"] = _ratio(trusted & right, right)
-        sizes, counts = (np.bincount(labels[rows], minlength=teacher.num_classes) for rows in (labels >= 0, trusted))
+            scalars["selection/precision"] = _ratio(selected & right, selected)
+            scalars["selection/recall"] = _ratio(selected & right, right)
+        sizes, counts = (np.bincount(labels[rows], minlength=teacher.num_classes) for rows in (labels >= 0, selected))
         names = teacher.class_names
         for number in np.argsort(-sizes, kind="stable")[:MOST_CLASS_CURVES]:
             scalars[f"trusted_by_class/{names[number]}"] = counts[number]
-        self._previous = trusted
+        self._previous = selected
         self.history.append({tag: float(value) for tag, value in scalars.items()})
         if self.log_dir is not None and backend.is_chief(teacher):
             self._writer = self._writer or BoardWriter(self.log_dir)
             self._writer.scalars(epoch, self.history[-1])
-            if "variance" in teacher.table.by_name:
-                variances = teacher.table.column("variance")[teacher.table.column("visits") > 0]
+            if "variance" in teacher.state.table.by_name:
+                variances = teacher.state.table.column("variance")[teacher.state.table.column("visits") > 0]
                 self._writer.histogram(epoch, "log10_variance", np.log10(variances.astype("float64") + 1e-12))
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:

@@ -11,9 +11,9 @@ from keras_jump.data import inputs
 from keras_jump.data.files import FileRows, subset
 from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes
-from keras_jump.data.ledger import Ledger
+from keras_jump.data.record import SampleRecord
 from keras_jump.data.source import EpochPlan, Request, Source, interleave, split
-from keras_jump.limits import MAX_SAMPLES, check_limit
+from keras_jump.system.limits import MAX_SAMPLES, check_limit
 
 CHUNK_VALUES = 1 << 22  # Memory maps are read in pieces of about this many values.
 
@@ -80,10 +80,8 @@ class ArraySource(Source):
         self.rows, self.one_hot, self.steps, self.shuffle = rows, one_hot, steps, shuffle
         self.batch_size = min(len(rows), batch_size or (math.ceil(len(rows) / steps) if steps else 32))
         self.plain_steps = steps or math.ceil(len(rows) / self.batch_size)
-        self.ledger = Ledger(rows.labels, survey(rows))
-        if isinstance(rows.x, FileRows):
-            self.loads_slowly = self.ledger.of_files = True
-            self.ledger.names = rows.x.names.tolist()
+        self.record = SampleRecord(rows.labels, survey(rows))
+        self.loads_slowly = self.record.of_files = isinstance(rows.x, FileRows)
         self.example = rows[:: math.ceil(len(rows) / 64)]
         self.position = 0
 
@@ -94,10 +92,10 @@ class ArraySource(Source):
         order = np.flatnonzero(plan.train)
         if self.shuffle:
             rng.shuffle(order)
-        if plan.companions is not None:
+        if plan.partners is not None:
             count = self.count_steps(plan) * self.trained_a_batch(plan)
-            companions = rng.permutation(np.flatnonzero(plan.companions))
-            order = interleave(np.resize(order, count), np.resize(companions, count))
+            partners = rng.permutation(np.flatnonzero(plan.partners))
+            order = interleave(np.resize(order, count), np.resize(partners, count))
             yield from ((True, part) for part in split(self.rows, order, 2 * self.trained_a_batch(plan), pad=False))
             return
         passes = 1.0

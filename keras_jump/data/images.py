@@ -1,8 +1,10 @@
 """Image files, as people have them, to arrays."""
 
 import functools
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -15,7 +17,11 @@ SUFFIXES = frozenset(
 Shape = tuple[int, int, int]  # Height, width, channels.
 
 
-def open_image(path: Path, least_side: int) -> Image.Image:
+def is_image(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in SUFFIXES  # noqa: PTH122 (several times faster, for a million files)
+
+
+def open_image(path: Path | BinaryIO, least_side: int) -> Image.Image:
     """The picture as a viewer shows it: upright, on white, in RGB or grey. A JPEG may come scaled down."""
     with Image.open(path) as file:
         file.draft(None, (least_side, least_side))

@@ -1,18 +1,32 @@
 """Labels as users have them, to class numbers."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from keras_jump import backend
-from keras_jump.data.ledger import UNLABELLED
-from keras_jump.limits import MAX_CLASSES, check_limit
+from keras_jump.data.record import UNLABELLED
+from keras_jump.system.limits import MAX_CLASSES, check_limit
 
 ClassName = str | int
 MISSING = np.iinfo("int64").min  # What `flatten` gives for no label, among numbers and strings alike.
+
+
+def minus_one_is_a_mark(
+    others: Collection[int], remedy: str, *, count: int | None = None, names: Collection[ClassName] | None = None
+) -> bool:
+    """Whether the label -1, beside these other numbers, means no label. If it could be a class too, that is an error.
+
+    The classes' `names` settle it; else their `count`, unless it leaves room for just one more; else the numbers.
+    """
+    if names is not None:
+        return -1 not in names and "-1" not in names
+    if max(others) == count - 2 if count else set(others) == {0, 1}:
+        raise ValueError(f"Beside labels up to {max(others)}, -1 may be a class or may mean no label. {remedy}")
+    return count is not None or 0 in others
 
 
 class Classes:

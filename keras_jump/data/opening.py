@@ -8,10 +8,10 @@ import numpy as np
 
 from keras_jump import backend
 from keras_jump.data import arrays, inputs, readers
-from keras_jump.data.ids import Listing
 from keras_jump.data.inputs import Rows
-from keras_jump.data.labels import Classes, ClassName
-from keras_jump.data.ledger import UNLABELLED
+from keras_jump.data.keras_folders import Listing
+from keras_jump.data.labels import Classes, ClassName, minus_one_is_a_mark
+from keras_jump.data.record import UNLABELLED
 from keras_jump.data.source import Source
 from keras_jump.data.streams import StreamSource
 
@@ -39,39 +39,50 @@ def open_training_data(
         readers.check_stream(x, y, sample_weight, steps_per_epoch, "steps_per_epoch")
         if validation_split:
             raise ValueError("`validation_split` needs arrays. With a data set, pass `validation_data`.")
-    if isinstance(listing := getattr(x, "listing", None), Listing):
-        if listing.folders:
-            classes.take_folders(listing.folders)
-        x, y, batch_size, shuffle = listing.files, listing.labels, listing.batch_size, listing.shuffle
-    if readers.is_stream(x):
-        source = StreamSource(x, classes, class_weight, steps_per_epoch, shuffle)
+        if isinstance(listing := getattr(x, "listing", None), Listing):
+            source = _listed_files(listing, classes, class_weight, steps_per_epoch)
+        else:
+            source = StreamSource(x, classes, class_weight, steps_per_epoch, shuffle)
     else:
         if class_weight and sample_weight is not None:
             raise ValueError("Pass `class_weight` or `sample_weight`, not both.")
         rows, one_hot = arrays.array_rows(x, y, sample_weight, classes, learn_names=True)
         if validation_split:
             rows, split_off = arrays.split_off_validation(rows, validation_split)
-        if class_weight:
-            rows = dataclasses.replace(rows, weights=inputs.check_weights(classes.weights(class_weight))[rows.labels])
-        one_hot = listing.one_hot if isinstance(listing, Listing) else one_hot
+        rows = _weighted(rows, classes, class_weight)
         source = arrays.ArraySource(rows, one_hot, batch_size, steps_per_epoch, shuffle)
-    _check_classes_present(source.ledger.labels, classes)
-    size = len(source.ledger.labels)
+    _check_classes_present(source.record.labels, classes)
+    size = len(source.record.labels)
     confirmed = None if trusted is None else _as_mask(trusted, size + len(split_off or ()))[:size]
     if confirmed is not None:
-        confirmed &= source.ledger.labels != UNLABELLED
+        confirmed &= source.record.labels != UNLABELLED
     return source, split_off and arrays.labelled(split_off), confirmed
+
+
+def _weighted(rows: Rows, classes: Classes, class_weight: Mapping[ClassName, float] | None) -> Rows:
+    if not class_weight:
+        return rows
+    return dataclasses.replace(rows, weights=inputs.check_weights(classes.weights(class_weight))[rows.labels])
+
+
+def _listed_files(
+    listing: Listing, classes: Classes, class_weight: Mapping[ClassName, float] | None, steps: int | None
+) -> Source:
+    if listing.folders:
+        classes.take_folders(listing.folders)
+    rows = _weighted(arrays.array_rows(listing.files, listing.labels, None, classes)[0], classes, class_weight)
+    source = arrays.ArraySource(rows, listing.one_hot, listing.batch_size, steps, listing.shuffle)
+    source.record.names = listing.files.names.tolist()
+    return source
 
 
 def _check_classes_present(labels: np.ndarray, classes: Classes) -> None:
     labels = labels[labels >= 0]
     if not len(labels):
         raise ValueError("No training sample has a label. Label some samples of each class.")
-    if classes.met_minus_one and classes.names is None and labels.max() == classes.count - 2:
-        raise ValueError(
-            f"Some labels are -1 and none is {classes.count - 1}, so -1 may be a class or may mean no label. "
-            "If it is a class, list the classes in `class_names`; if not, put NaN in its place."
-        )
+    if classes.met_minus_one:
+        remedy = "If it is a class, list the classes in `class_names`; if not, put NaN in its place."
+        minus_one_is_a_mark({int(labels.max())}, remedy, count=classes.count, names=classes.names)
     if labels.min() == labels.max():
         raise ValueError(
             f"Every training label is {classes.display_names[labels[0]]!r}, and training needs two classes or more. "

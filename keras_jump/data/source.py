@@ -9,8 +9,9 @@ import numpy as np
 
 from keras_jump.backend import Nest, Tensor
 from keras_jump.data.inputs import Rows
-from keras_jump.data.ledger import Ledger
-from keras_jump.table import NO_ID
+from keras_jump.data.record import SampleRecord
+
+NO_ID = -1  # For rows that leave no trace: padding, and samples that are judged but not trained on.
 
 
 class Batch(NamedTuple):
@@ -29,15 +30,15 @@ class EpochPlan:
 
     Attributes:
         pad: Whether to fill the last batch, so that shapes stay the same as the masks change.
-        step: The model's method that trains on a batch. Its name must start with `train`.
-        companions: If given, every second row of a batch is drawn from these samples instead.
+        step: The name of the step that trains on a batch.
+        partners: If given, every second row of a batch is drawn from these samples instead.
     """
 
     train: np.ndarray
     score: np.ndarray
     pad: bool = True
     step: str = "train_step"
-    companions: np.ndarray | None = None
+    partners: np.ndarray | None = None
 
     @classmethod
     def training(cls, train: np.ndarray, **options: Any) -> "EpochPlan":
@@ -79,14 +80,14 @@ class Source(abc.ABC):
     """Training data whose labels are known and whose rows have stable ids.
 
     Attributes:
-        ledger: The samples by id.
+        record: The samples by id.
         example: A few rows, for shapes, types and the range of values.
         one_hot: Whether the user's labels are one-hot.
         plain_steps: The steps in an epoch of plain Keras training.
         loads_slowly: Whether batches are worth loading in the background.
     """
 
-    ledger: Ledger
+    record: SampleRecord
     example: Rows
     one_hot: bool
     batch_size: int
@@ -95,7 +96,7 @@ class Source(abc.ABC):
 
     def trained_a_batch(self, plan: EpochPlan) -> int:
         """How many of the samples in `plan.train` a batch holds."""
-        return self.batch_size if plan.companions is None else max(1, self.batch_size // 2)
+        return self.batch_size if plan.partners is None else max(1, self.batch_size // 2)
 
     @abc.abstractmethod
     def count_steps(self, plan: EpochPlan) -> int:

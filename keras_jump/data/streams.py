@@ -12,13 +12,13 @@ from keras import tree
 from keras_jump.data import inputs, readers
 from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes, ClassName
-from keras_jump.data.ledger import UNSEEN, Ledger
 from keras_jump.data.readers import ORDER_OF_CALLS, RawBatch
+from keras_jump.data.record import UNSEEN, SampleRecord
 from keras_jump.data.source import EpochPlan, Request, Source, interleave, split
-from keras_jump.limits import MAX_SAMPLES, check_limit
+from keras_jump.system.limits import MAX_SAMPLES, check_limit
 
 RETAINED_BYTES = 512 << 20
-COMPANION_BATCHES = 16  # Companions are drawn from those in this many of the latest batches.
+PARTNER_BATCHES = 16  # Partners are drawn from those in this many of the latest batches.
 OWN_IDS = 'give its labels as `{"label": y, "id": row_numbers}`'
 
 
@@ -42,7 +42,7 @@ class StreamSource(Source):
         self.endless: Generator[Rows, None, None] | None = None
         self.retained: list[Rows] = []
         self._survey()
-        self.wanted = np.zeros(len(self.ledger.labels), bool)
+        self.wanted = np.zeros(len(self.record.labels), bool)
         self.queues = {True: _Queue(self.batch_size), False: _Queue(self.batch_size)}
         if class_weight:
             self.class_weights = inputs.check_weights(classes.weights(class_weight))
@@ -83,9 +83,11 @@ class StreamSource(Source):
             if size > 100 * rows + 1_000_000:
                 raise ValueError(f"An id is {size - 1:,} among {rows:,} samples. Number the samples from 0.")
         check_limit("The number of samples", size, MAX_SAMPLES, "Train on a part of them.")
-        self.ledger = Ledger(np.full(size, UNSEEN, "int32"), np.zeros(size, "uint32"), [""] * size if names else None)
+        self.record = SampleRecord(
+            np.full(size, UNSEEN, "int32"), np.zeros(size, "uint32"), [""] * size if names else None
+        )
         self._enter(all_ids, self.classes.encode(all_labels, one_hot=self.one_hot), np.concatenate(sums), names)
-        distinct, uses = np.unique(self.ledger.checksums, return_counts=True)
+        distinct, uses = np.unique(self.record.checksums, return_counts=True)
         self.telling_checksums = np.r_[np.uint32(0), distinct[uses == 1]]  # Sorted, and never empty.
 
     def _name_classes(self, labels: np.ndarray, folders: np.ndarray | None) -> None:
@@ -106,18 +108,18 @@ class StreamSource(Source):
 
     def _enter(self, ids: np.ndarray, labels: np.ndarray, sums: np.ndarray, names: list[str]) -> None:
         """Records the samples that are new, and checks the labels of all."""
-        ledger = self.ledger
-        if (outside := (ids < 0) | (ids >= len(ledger.labels))).any():
+        record = self.record
+        if (outside := (ids < 0) | (ids >= len(record.labels))).any():
             raise ValueError(
-                f"The id {ids[outside][0]} is out of range for {len(ledger.labels):,} samples. Number the samples "
+                f"The id {ids[outside][0]} is out of range for {len(record.labels):,} samples. Number the samples "
                 f'from 0, and give their number as "size" beside "id" if a pass leaves some out. {ORDER_OF_CALLS}'
             )
-        new = np.flatnonzero(ledger.labels[ids] == UNSEEN)
-        ledger.labels[ids[new]], ledger.checksums[ids[new]] = labels[new], sums[new]
-        if ledger.names is not None:
+        new = np.flatnonzero(record.labels[ids] == UNSEEN)
+        record.labels[ids[new]], record.checksums[ids[new]] = labels[new], sums[new]
+        if record.names is not None:
             for row in new:
-                ledger.names[ids[row]] = names[row]
-        if (changed := ledger.labels[ids] != labels).any():
+                record.names[ids[row]] = names[row]
+        if (changed := record.labels[ids] != labels).any():
             raise self._moved(f"The id {ids[changed][0]} came with two different labels")
 
     def _moved(self, evidence: str) -> ValueError:
@@ -133,9 +135,9 @@ class StreamSource(Source):
             ids, labels = self._ids(batch), self.classes.encode(batch.labels, one_hot=batch.one_hot)
             sums = inputs.checksums(batch.x, np.zeros(len(ids), "uint32"))
             self._enter(ids, labels, sums, readers.names(batch))
-            if len(changed := sums[sums != self.ledger.checksums[ids]]):
+            if len(changed := sums[sums != self.record.checksums[ids]]):
                 # Inputs may change under augmentation, but do not turn into those of other ids.
-                self.ledger.augmented = True
+                self.record.augmented = True
                 nearest = np.searchsorted(self.telling_checksums, changed) % len(self.telling_checksums)
                 if len(np.unique(changed[self.telling_checksums[nearest] == changed])) > max(2, len(ids) // 2):
                     raise self._moved("Samples came back under other ids")
@@ -155,14 +157,14 @@ class StreamSource(Source):
                 raise ValueError("The data set ran dry. It must give its samples again each time it is read.")
 
     def count_steps(self, plan: EpochPlan) -> int:
-        share = plan.train[self.ledger.labels != UNSEEN].mean()
-        if share == 1 and plan.companions is None:
+        share = plan.train[self.record.labels != UNSEEN].mean()
+        if share == 1 and plan.partners is None:
             return self.plain_steps
         return self.steps or math.ceil(round(share * self.rows_a_pass) / self.trained_a_batch(plan))
 
     def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[bool, Request]]:
-        if plan.companions is not None:
-            yield from ((True, request) for request in self._accompanied(plan, plan.companions, rng))
+        if plan.partners is not None:
+            yield from ((True, request) for request in self._paired(plan, plan.partners, rng))
             return
         if self.steps and self.endless is None:
             self.endless = self._passes(rng)
@@ -183,21 +185,20 @@ class StreamSource(Source):
         for training, queue in self.queues.items():
             yield from ((training, request) for request in queue.flush() if not (training and self.steps))
 
-    def _accompanied(self, plan: EpochPlan, companions: np.ndarray, rng: np.random.Generator) -> Iterator[Request]:
+    def _paired(self, plan: EpochPlan, partners: np.ndarray, rng: np.random.Generator) -> Iterator[Request]:
         half = self.trained_a_batch(plan)
-        queue, recent = _Queue(half), collections.deque[Rows](maxlen=COMPANION_BATCHES)
+        queue, recent = _Queue(half), collections.deque[Rows](maxlen=PARTNER_BATCHES)
 
         def halves() -> Iterator[Request]:
             for rows in self._finite_pass(rng):
-                if companions[rows.ids].any():
-                    recent.append(rows[companions[rows.ids]])
+                if partners[rows.ids].any():
+                    recent.append(rows[partners[rows.ids]])
                 yield from queue.add(rows, plan.train[rows.ids])
             yield from queue.flush()
 
         for request in itertools.islice(halves(), self.steps):
             own = request.rows[np.resize(request.index, half)]
-            pool = Rows.concatenate(recent or [own])
-            both = Rows.concatenate([own, pool[rng.integers(len(pool), size=half)]])
+            both = Rows.concatenate([own, _drawn_from(list(recent) or [own], half, rng)])
             yield Request(both, interleave(np.arange(half), half + np.arange(half)), 2 * half)
 
     def _finite_pass(self, rng: np.random.Generator | None) -> Iterator[Rows]:
@@ -251,6 +252,15 @@ class _Queue:
         if self.parts:
             joined, self.parts = Rows.concatenate(self.parts), []
             yield Request(joined, np.arange(len(joined)), self.batch_size)
+
+
+def _drawn_from(parts: list[Rows], count: int, rng: np.random.Generator) -> Rows:
+    """Random rows of all the parts. Only those are copied."""
+    ends = np.cumsum([len(part) for part in parts])
+    picks = rng.integers(ends[-1], size=count)
+    homes = np.searchsorted(ends, picks, "right")
+    drawn = Rows.concatenate([parts[home][picks[homes == home] - ends[home]] for home in np.unique(homes)])
+    return drawn[np.argsort(np.argsort(homes, kind="stable"))]
 
 
 def _row_shapes(rows: Rows) -> list[tuple[int, ...]]:

@@ -13,7 +13,7 @@ from keras_jump.experiments import plots
 from keras_jump.experiments.datasets import has_real_noise, make_task
 from keras_jump.experiments.isolation import in_own_process
 from keras_jump.experiments.runs import NONE, Run
-from keras_jump.saving import replacing, sole_use
+from keras_jump.system.files import replacing, sole_use
 
 OnResult = Callable[[dict[str, Any]], None]
 MEASURES = (

@@ -10,9 +10,10 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
 from keras_jump import noise
-from keras_jump.data import catalogue
 from keras_jump.data.files import subset
+from keras_jump.data.npz import load_npz
 from keras_jump.experiments import folders
+from keras_jump.workflow.reading import catalogue
 
 EMBEDDED = ("digits", "wine", "breast_cancer")  # They ship with scikit-learn, so need no network.
 RANDOM = "random"  # CIFAR-10's shapes, for timing.
@@ -70,7 +71,7 @@ def load(dataset: str, seed: int = 0, limit: int | None = None) -> dict[str, Any
     if has_real_noise(dataset):
         return folders.load(*dataset.partition(":")[::2])
     if dataset.lower().endswith(".npz"):
-        arrays = dict(np.load(dataset))
+        arrays = load_npz(dataset)
         if missing := [name for name in SPLITS if name not in arrays]:
             raise ValueError(f"{dataset} lacks {', '.join(missing)}. It needs the arrays {', '.join(SPLITS)}.")
         return arrays

@@ -11,10 +11,12 @@ from sklearn.model_selection import train_test_split
 from keras_jump import backbones, noise
 from keras_jump.experiments import stock
 from keras_jump.experiments.datasets import Task
+from keras_jump.workflow.checking.dataset import checked
 from keras_jump.workflow.console import Console
-from keras_jump.workflow.planning import Options
+from keras_jump.workflow.options import Options
+from keras_jump.workflow.reading.arrays import Array
+from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.run_folder import RunFolder
-from keras_jump.workflow.samples import Samples
 from keras_jump.workflow.training import train_on
 
 EPOCHS, BATCH_SIZE = 40, 32
@@ -50,9 +52,10 @@ def demo(out: str | Path, *, overwrite: bool = False) -> DemoResult:
 
     keras.utils.set_random_seed(0)
     plain, _ = stock.plain(parts, task, {"batch_size": BATCH_SIZE, "epochs": EPOCHS, "verbose": 0}, [])
-    splits = Samples.numbered(task.x, task.labels), Samples.numbered(task.x_test, task.y_test)
+    splits = Samples.numbered(Array(task.x), task.labels), Samples.numbered(Array(task.x_test), task.y_test)
     options = Options(backbone="mlp", epochs=EPOCHS, batch_size=BATCH_SIZE)
-    result = train_on("digits with planted errors", *splits, folder, options, Console(False), overwrite=overwrite)
+    data = checked("digits with planted errors", *splits, (), options, console := Console(False))
+    result = train_on(data, folder, options, console, overwrite)
     report = result.label_report()
     return DemoResult(
         samples=len(task.x),

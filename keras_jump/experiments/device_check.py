@@ -3,8 +3,9 @@
 import keras
 import numpy as np
 
-from keras_jump import backbones, backend, hardware
+from keras_jump import backbones, backend
 from keras_jump.experiments.datasets import RANDOM, make_task
+from keras_jump.system import hardware
 from keras_jump.teacher import JumpTeacher
 
 TOLERANCE = 0.02  # A GPU multiplies float32 with ten bits of precision.
@@ -18,9 +19,9 @@ def _trained(device: str, *, random: bool) -> JumpTeacher:
         backbone = keras.Sequential([keras.layers.Rescaling(1 / 255), backbones.small_cnn(task.x.shape[1:])])
         teacher = JumpTeacher(backbone, 10, augment=random, warmup_epochs=1, seed=0)
         teacher.build(task.x.shape)
-        for dropout in teacher.network.hadamard_head.dropout_layers:
+        for dropout in teacher._network.hadamard_head.dropout_layers:
             dropout.rate *= random
-        teacher.compile(keras.optimizers.SGD(0.01), jit_compile=device != "cpu" and backend.NAME != "torch")
+        teacher.compile(keras.optimizers.SGD(0.01), jit_compile=device != "cpu" and backend.HAS_XLA)
         teacher.fit(task.x, task.labels, batch_size=64, epochs=2, verbose=0)
     return teacher
 
@@ -33,7 +34,7 @@ def check_device(device: str = "gpu:0") -> dict[str, str]:
     if elsewhere := [v.path for v in full.variables + full.optimizer.variables if backend.device_of(v) != device[:3]]:
         raise ValueError(f"These variables are not on {device}: {', '.join(elsewhere)}.")
     losses = [teacher.history.history["loss"][0] for teacher in (there, here)]
-    drift = np.abs(there.table.column("belief") - here.table.column("belief")).mean()
+    drift = np.abs(there.state.table.column("belief") - here.state.table.column("belief")).mean()
     if not (abs(losses[0] - losses[1]) < TOLERANCE and drift < TOLERANCE):
         raise ValueError(f"{device} and the CPU disagree: losses of {losses}, and beliefs {drift:.3f} apart.")
     return {

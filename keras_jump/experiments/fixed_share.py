@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from keras_jump.selection.belief_rule import BeliefRule
+from keras_jump.engine.table import Columns
+from keras_jump.selection.default import Default
 from keras_jump.selection.posterior import Beliefs
-from keras_jump.selection.rule import Rule
-from keras_jump.table import Columns
 from keras_jump.teacher import JumpTeacher
 
 
-class _FixedShareRule(BeliefRule):
+class _FixedSharePreset(Default):
     share = 1.0
 
     def judge(self, beliefs: Beliefs, columns: Columns, judged: np.ndarray) -> np.ndarray:
@@ -29,10 +28,5 @@ class FixedShare(JumpTeacher):
         super().__init__(**arguments)
         if not 0 < share <= 1 or self.settings.criterion != "belief":
             raise ValueError(f"`trusted` is a share above 0 and at most 1, for `jump` alone. Received: {share}")
-        self.share = share
-
-    @property
-    def rule(self) -> Rule:
-        rule = _FixedShareRule(self.settings, self.num_classes, self.table, self.run_state)
-        rule.share = self.share
-        return rule
+        self._preset = _FixedSharePreset(self._network, self.state, self._steps)
+        self._preset.share = share

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_jump.data.images import SUFFIXES, image_rows
+from keras_jump.data.images import image_rows, is_image
 
 Labelled = Iterable[tuple[str, int]]  # Paths from the root, and their classes.
 Splits = dict[str, Labelled]
@@ -28,7 +28,7 @@ def _pairs(root: Path, *choices: str) -> Labelled:
 
 
 def _images(root: Path, folder: str) -> list[str]:
-    files = (path for path in _find(root, folder).iterdir() if path.suffix.lower() in SUFFIXES)
+    files = (path for path in _find(root, folder).iterdir() if is_image(path.name))
     return sorted(f"{folder}/{path.name}" for path in files if not path.name.startswith("."))
 
 

@@ -9,14 +9,15 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_jump import backend, hardware
-from keras_jump.board import BoardWriter
+from keras_jump import backend
 from keras_jump.callbacks import Resume, SelectionMonitor
 from keras_jump.data.inputs import batches
+from keras_jump.engine.checkpoints import Progress
 from keras_jump.experiments import methods
 from keras_jump.experiments.datasets import Task, make_task
 from keras_jump.experiments.runs import JUMP_PRESETS, STOCK, Run
-from keras_jump.training.progress import Progress
+from keras_jump.system import hardware
+from keras_jump.system.board import BoardWriter
 
 CHECKPOINT_SECONDS = 10
 TEST_VALUES = {"cpu": 1 << 17, "gpu": 1 << 22}  # Input values in a batch of test rows.
@@ -60,7 +61,7 @@ class Recorder(keras.callbacks.Callback):
             logs |= {
                 name: self.monitor.history[-1].get(f"selection/{tag}", math.nan) for name, tag in SELECTION.items()
             }
-            rows = self.model.steps.rows_run
+            rows = self.model._steps.rows_run
             before, self.passes = self.passes, (rows["train_step"] + rows["score_step"] / 3) / len(self.task.x)
             logs["work"] = self.passes - before
         logs |= {"seconds": seconds, "first_step_seconds": self.first_step, "test_accuracy": hits.mean()}

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from keras_jump import backbones, baselines, hardware
+from keras_jump import backbones, baselines
 from keras_jump.callbacks import IdentifierTableRefresh
 from keras_jump.experiments import stock
 from keras_jump.experiments.datasets import Task
@@ -18,6 +18,7 @@ from keras_jump.experiments.fixed_share import FixedShare
 from keras_jump.experiments.runs import JUMP_PRESETS, NONE, OWN, STOCK, Run, parse_method
 from keras_jump.layers import JumpAugmentation
 from keras_jump.settings import PRESETS, Settings
+from keras_jump.system import hardware
 from keras_jump.teacher import JumpTeacher
 
 BASELINES: dict[str, tuple[type[baselines.Baseline], dict[str, Any]]] = {
@@ -155,7 +156,4 @@ def train(run: Run, task: Task, callbacks: list[Any]) -> tuple[keras.Model, np.n
     model.fit(task.x, task.labels, callbacks=callbacks, **fitting)
     if not isinstance(model, JumpTeacher):
         return model, None
-    flagged = np.zeros(len(task.x), bool)
-    ids, findings = model.report_rows()
-    flagged[ids] = findings.issues
-    return model, flagged
+    return model, model.label_report().sort_values("id")["is_label_issue"].to_numpy()

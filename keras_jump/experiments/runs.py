@@ -7,9 +7,9 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from keras_jump import hardware
 from keras_jump.experiments.datasets import short_name
 from keras_jump.experiments.recipes import PUBLISHED, RECIPES, Recipe
+from keras_jump.system import hardware
 
 NONE, OWN = "none", "own"
 JUMP_PRESETS = {"jump": "default", "jump-semi": "semi", "jump-paper": "paper"}

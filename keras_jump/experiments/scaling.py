@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import math
 import tempfile
 import threading
@@ -15,14 +16,15 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from keras_jump import backbones, hardware, noise
+from keras_jump import backbones, backend, noise
 from keras_jump.data.arrays import array_rows
 from keras_jump.data.ids import with_ids
 from keras_jump.data.source import Request
-from keras_jump.report.page import Page
+from keras_jump.system import hardware
 from keras_jump.teacher import JumpTeacher
 from keras_jump.workflow.predicting import predict
-from keras_jump.workflow.samples import Samples
+from keras_jump.workflow.reading.arrays import Array
+from keras_jump.workflow.review.page import Page
 from keras_jump.workflow.training import train
 
 Cases = Iterator[tuple[str, int, Callable[[], Any]]]  # A name, a size, and what to time.
@@ -58,10 +60,13 @@ def _teacher(x: Any, y: Any = None, epochs: int = EPOCHS) -> JumpTeacher:
 def _python_cases(count: int, folder: Path) -> Cases:
     (x, y), fitted = _vectors(count), []
     yield "fit, arrays", count, lambda: fitted.append(_teacher(x, y))
-    if keras.backend.backend() == "tensorflow":
-        import tensorflow as tf
-
-        dataset = with_ids(tf.data.Dataset.from_tensor_slices((x, y))).shuffle(10_000).batch(BATCH).prefetch(2)
+    if importlib.util.find_spec("tensorflow"):
+        dataset = (
+            with_ids(backend.tensorflow().data.Dataset.from_tensor_slices((x, y)))
+            .shuffle(10_000)
+            .batch(BATCH)
+            .prefetch(2)
+        )
         yield "fit, tf.data", count, lambda: _teacher(dataset)
     yield "fit, PyDataset", count, lambda: _teacher(_Batches(x, y))
     teacher = fitted[0]
@@ -69,19 +74,19 @@ def _python_cases(count: int, folder: Path) -> Cases:
     yield "label_report", count, teacher.label_report
     yield "save", count, lambda: teacher.save(folder / "teacher.keras")
     report = teacher.label_report().astype({"given_label": str, "predicted_label": str})
-    names, view = list(map(str, range(CLASSES))), Samples.numbered(x, y).view
+    names, view = list(map(str, range(CLASSES))), Array(x).view
     page = Page("", report, view, names, 0.5, None, teacher.history.history, [], {}, [], "")
     yield "report.html", count, lambda: page.write(folder / "report.html")
 
-    request = Request(array_rows(x, y, None, teacher.classes)[0], np.arange(BATCH), BATCH)
+    request = Request(array_rows(x, y, None, teacher.state.classes)[0], np.arange(BATCH), BATCH)
     rows = max(BATCH, count**3 // 10**8)  # Ten thousand, then ten million.
-    teacher.table.reset(rows, teacher.blank_row())
-    teacher.steps.refresh()
-    teacher.steps.run("train_step", [request])
+    teacher.state.table.reset(rows, teacher._preset.blank_row())
+    teacher._steps.refresh()
+    teacher._steps.run("train_step", [request])
     yield (
         "1,000 steps, by the table's rows",
         rows,
-        lambda: float(teacher.steps.run("train_step", [request] * 1000)["loss"]),
+        lambda: float(teacher._steps.run("train_step", [request] * 1000)["loss"]),
     )
 
 

@@ -9,7 +9,7 @@ from keras import ops
 
 from keras_jump.backend import Tensor
 from keras_jump.layers import image_ops
-from keras_jump.limits import MAX_IMAGE_SIDE, check_limit
+from keras_jump.system.limits import MAX_IMAGE_SIDE, check_limit
 
 VIEWS = ("weak", "strong", "blended")
 SLOTS = 32  # The 16 operations, each applied with probability one half.

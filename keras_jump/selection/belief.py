@@ -4,7 +4,7 @@ import numpy as np
 from keras import ops
 
 from keras_jump.backend import Tensor
-from keras_jump.table import Rows
+from keras_jump.engine.table import TableRows
 
 RIVALS = 5  # Other classes remembered for each sample. The rest share what is left evenly.
 # The weight of one visit in the average. Visits that only score a sample are rarer, and steadier.
@@ -23,7 +23,7 @@ def evidence(probabilities: Tensor, code_similarities: Tensor) -> Tensor:
     return (1 - CODE_SHARE) * probabilities + CODE_SHARE * from_code / ops.sum(from_code, axis=1, keepdims=True)
 
 
-def update(stored: Rows, probabilities: Tensor, given: Tensor, trained: bool) -> Rows:
+def update(stored: TableRows, probabilities: Tensor, given: Tensor, trained: bool) -> TableRows:
     """Folds one visit's `(batch, classes)` probabilities into the rows. `given` is the one-hot label."""
     num_classes, rivals = given.shape[1], stored["rivals"].shape[1]
     rest = (1 - stored["belief"] - ops.sum(stored["rival_belief"], axis=1))[:, None] / max(1, num_classes - 1 - rivals)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_jump.table import Columns
+from keras_jump.engine.table import Columns
 
 SHARPNESS = 1.5  # Where classes are counted, beliefs are raised to this power, to follow the predicted class.
 SLACK = 0.3  # A class may fall `SLACK / C` short of its aim: the fewer the classes, the more noise skews their shares.

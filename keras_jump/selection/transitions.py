@@ -5,7 +5,7 @@ import scipy.sparse
 from keras import ops
 
 from keras_jump.backend import Tensor
-from keras_jump.named_variables import NamedVariables
+from keras_jump.engine.named_variables import NamedVariables
 from keras_jump.selection.posterior import Beliefs
 
 SOURCES = 4  # The true classes that are remembered for each label, its own among them.

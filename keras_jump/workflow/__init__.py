@@ -1,1 +1,1 @@
-"""From a folder or a table to a model and a list of labels to fix."""
+"""From files to a model and a list of labels to fix: read, check, featurise, fit, write."""

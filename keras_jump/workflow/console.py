@@ -1,5 +1,6 @@
 """What a run tells the person who is waiting for it."""
 
+import contextlib
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -33,6 +34,16 @@ class Console:
         self.notes.append(text.encode(errors="replace").decode())
         if printed:
             self.say(f"{'Note:':<15}{text}")
+
+    @contextlib.contextmanager
+    def noting(self) -> Iterator[list[str]]:
+        """A list to fill with notes, which are printed when the block ends, however it does."""
+        notes: list[str] = []
+        try:
+            yield notes
+        finally:
+            for note in notes:
+                self.note(note)
 
     def bar(self, title: str, total: float, **options: Any) -> tqdm:
         live = sys.stdout.isatty()  # A log file gets a line now and then, and none for a short wait.

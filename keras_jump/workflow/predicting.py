@@ -1,6 +1,5 @@
 """`predict`: a run's model on new files or rows."""
 
-import json
 from pathlib import Path
 
 import keras
@@ -9,13 +8,15 @@ import pandas as pd
 
 from keras_jump.data.inputs import batches
 from keras_jump.data.readers import one_ahead
-from keras_jump.report.spreadsheet import write_csv
-from keras_jump.saving import replacing
-from keras_jump.workflow import pretrained, reading, screening
+from keras_jump.system.files import replacing
+from keras_jump.workflow import migrations
 from keras_jump.workflow.console import Console
-from keras_jump.workflow.model_inputs import ModelInputs
-from keras_jump.workflow.resizing import for_any_size
-from keras_jump.workflow.run_folder import RunFolder
+from keras_jump.workflow.features import pretrained
+from keras_jump.workflow.features.choosing import stored_inputs
+from keras_jump.workflow.features.image_inputs import ImageInputs
+from keras_jump.workflow.reading.opening import read_unlabelled
+from keras_jump.workflow.review.spreadsheet import write_csv
+from keras_jump.workflow.run_folder import RunFolder, parts_of
 
 HEADER = b"id,predicted_label,confidence"
 
@@ -24,14 +25,11 @@ def load_model(run: str | Path) -> keras.Model:
     """The model that `train` wrote into `run`, with the faults of earlier releases' image models repaired."""
     folder = RunFolder(run)
     record, config = folder.record(), folder.model_config()
-    if '"module": "keras_hub.' in config:
+    if any(str(part.get("module")).startswith("keras_hub.") for part in parts_of(config)):
         pretrained.import_hub()
-    if record["format_version"] > 1 or record["inputs"]["value_range"] is None:
-        return keras.saving.load_model(folder.path / "model.keras")
-    # Keras 3.15 stored this for the resizing layer, from where it spreads to dropout and BatchNorm.
-    model = keras.saving.deserialize_keras_object(json.loads(config.replace('"training": true', '"training": false')))
-    model.load_weights(folder.path / "model.keras")
-    return for_any_size(model, ModelInputs.from_json(record["inputs"]))
+    if record["format_version"] == 1 and isinstance(inputs := stored_inputs(record["inputs"]), ImageInputs):
+        return migrations.image_model_of_format_1(folder.path / "model.keras", config, inputs)
+    return keras.saving.load_model(folder.path / "model.keras")
 
 
 def predict(run: str | Path, data: str | Path, out: str | Path | None = None, *, verbose: bool = True) -> pd.DataFrame:
@@ -50,15 +48,13 @@ def predict(run: str | Path, data: str | Path, out: str | Path | None = None, *,
         with Path(out).open("rb") as existing:
             if existing.readline(len(HEADER) + 2).strip() not in (HEADER, b""):
                 raise FileExistsError(f"{out} holds something other than predictions. Choose another file for --out.")
-    inputs = ModelInputs.from_json(record["inputs"])
-    samples = reading.read_unlabelled(data, [column.name for column in inputs.columns] or None)
-    samples = screening.readable(samples, console, alone=True)[0]
+    inputs = stored_inputs(record["inputs"])
+    samples = read_unlabelled(data, inputs.column_names).inspected(console, alone=True).readable(console)
     if not len(samples):
         raise ValueError(f"{data} holds no samples.")
-    raw, size = inputs.of(samples), 32 if samples.are_images else 2048
-    for column, values in zip(inputs.columns, raw.values() if inputs.columns else (), strict=True):
-        for note in column.notes(samples.table[column.name], values):
-            console.note(note)
+    raw, size = inputs.of(samples), inputs.rows_a_batch
+    for note in inputs.notes(samples.content):
+        console.note(note)
     model = load_model(run)
     numbers, confidences = np.zeros(len(samples), int), np.zeros(len(samples))
     for part, batch in zip(

@@ -2,15 +2,16 @@
 
 import contextlib
 import json
+import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from keras_jump.saving import replacing
-from keras_jump.workflow.image_folders import has_images
+from keras_jump.system.files import replacing
+from keras_jump.workflow.reading.folders import has_images
 
 FORMAT_VERSION = 2
 RESULTS = ("model.keras", "labels.csv", "report.html")
@@ -29,6 +30,14 @@ def _read_json(path: Path, needed: Iterable[str]) -> dict[str, Any]:
     if not record.keys() >= set(needed):
         raise ValueError(f"{path} is damaged. {TRAIN_AGAIN}")
     return record
+
+
+def parts_of(config: Any) -> Iterator[dict[str, Any]]:
+    """Every dict in a model's config, at any depth."""
+    if isinstance(config, dict):
+        yield config
+    for part in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
+        yield from parts_of(part)
 
 
 class RunFolder:
@@ -68,7 +77,7 @@ class RunFolder:
 
     def begin(self, identity: str) -> None:
         """Keeps the checkpoint if it is this run's, and drops any other's."""
-        if self._unfinished().get("identity") == identity:
+        if self.unfinished().get("identity") == identity:
             return
         self._remove_checkpoint()
         if any(self.checkpoint.glob("*")):
@@ -79,11 +88,11 @@ class RunFolder:
         (fresh / "run.json").write_text(json.dumps({"format_version": FORMAT_VERSION, "identity": identity}))
         fresh.rename(self.checkpoint)
 
-    def holds_checkpoint_of_format_1(self, identity: str) -> bool:
-        """Such a checkpoint names no version."""
-        return self._unfinished() == {"identity": identity}
+    def checkpoint_of(self, backbone: str) -> Path:
+        """The default backbone depends on what can be downloaded, and another one cannot use this one's weights."""
+        return self.checkpoint / re.sub(r"[^A-Za-z0-9]+", "-", backbone)[-100:]
 
-    def _unfinished(self) -> dict[str, Any]:
+    def unfinished(self) -> dict[str, Any]:
         """What the checkpoint says of itself, if there is one and it can be read."""
         with contextlib.suppress(FileNotFoundError, ValueError):
             return _read_json(self.checkpoint / "run.json", [])
@@ -118,12 +127,12 @@ class RunFolder:
             self._existing(name)
         self.model_config()
 
-    def model_config(self) -> str:
-        """The JSON that describes the model, once all of its file has passed its checksums."""
+    def model_config(self) -> dict[str, Any]:
+        """What describes the model, once all of its file has passed its checksums."""
         path = self._existing("model.keras")
         with contextlib.suppress(zipfile.BadZipFile, zlib.error, KeyError, EOFError), zipfile.ZipFile(path) as archive:
             if archive.getinfo("model.weights.h5") and archive.testzip() is None:
-                return archive.read("config.json").decode()
+                return dict(json.loads(archive.read("config.json")))
         raise ValueError(f"{path} is damaged. {TRAIN_AGAIN}")
 
     def _existing(self, name: str) -> Path:

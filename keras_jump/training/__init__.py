@@ -1,1 +1,0 @@
-"""The machinery of a model that trains on some samples and not on others."""

@@ -1,0 +1,53 @@
+"""The checked data that a run trains on."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from keras_jump.workflow.checking import identities, labels
+from keras_jump.workflow.console import Console
+from keras_jump.workflow.options import Options
+from keras_jump.workflow.reading.names import some
+from keras_jump.workflow.reading.samples import Samples
+from keras_jump.workflow.review.corrections import corrected
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Samples that can all be used, with one spelling for each class.
+
+    Attributes:
+        confirmed: The mask of the samples whose labels a person has checked.
+        identity: Equal for the same data, labels and options.
+    """
+
+    title: str
+    samples: Samples
+    test: Samples | None
+    class_names: list[str]
+    confirmed: np.ndarray
+    identity: str
+
+    def describe(self, console: Console) -> None:
+        held, names = f"; {len(self.test):,} test samples" if self.test else "", self.class_names
+        console.fact("Data", f"{len(self.samples):,} samples of {len(names):,} classes ({some(names)}){held}")
+        if self.confirmed.any():
+            console.fact("Corrections", f"{self.confirmed.sum():,} labels are trusted")
+
+
+def checked(
+    title: str, samples: Samples, test: Samples | None, corrections: Sequence[Path], options: Options, console: Console
+) -> Dataset:
+    """Applies the corrections, and leaves out what cannot be used."""
+    labels.class_names(samples.labels, title)  # Labels that are no classes are refused before any file is read.
+    samples = identities.identified(labels.with_one_spelling(samples, console).inspected(console))
+    with console.noting() as notes:
+        samples, decided = corrected(samples, corrections, notes)
+    decided_ids = samples.ids[decided]
+    samples = labels.admitted(samples, console, unlabelled_too=options.preset == "semi").readable(console)
+    names, confirmed = labels.class_names(samples.labels, title), pd.Index(samples.ids).isin(decided_ids)
+    test = test and labels.of_known_classes(test.inspected(console).readable(console), names, console)
+    return Dataset(title, samples, test, names, confirmed, identities.run_identity(options, samples, confirmed, test))

@@ -1,0 +1,37 @@
+"""What tells a sample from the others wherever it stands in the data, and a run from other runs."""
+
+import dataclasses
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+from keras_jump.workflow.options import Options
+from keras_jump.workflow.reading.samples import Samples
+
+
+def identified(samples: Samples) -> Samples:
+    """Adds the fingerprints and source labels to samples that have been inspected."""
+    # With a letter in front, no spreadsheet takes one for a number.
+    fingerprints = [f"f{digest:016x}" for digest in samples.content.digests().astype("uint64").tolist()]
+    return dataclasses.replace(samples, fingerprints=np.array(fingerprints, object), source_labels=samples.labels)
+
+
+def identity_columns(samples: Samples) -> pd.DataFrame:
+    """What the files that we write say of each sample, so that a decision can find it again."""
+    key = {"key": samples.key.values} if samples.key else {}
+    return pd.DataFrame({**key, "fingerprint": samples.fingerprints, "source_label": samples.source_labels})
+
+
+def run_identity(options: Options, samples: Samples, confirmed: np.ndarray, test: Samples | None) -> str:
+    """Equal for the same data, labels and options. Run folders hold it, so the recipe must not change."""
+    changed = {name: value for name, value in vars(options).items() if value and value != getattr(Options, name)}
+    digest = hashlib.blake2b(repr(sorted((k, str(value)) for k, value in changed.items())).encode(), digest_size=12)
+    found = []
+    for part in filter(None, (samples, test)):
+        held, facts = part.content.identity()
+        digest.update(repr([part.ids.tolist(), part.labels.tolist()]).encode())
+        digest.update(held)
+        found.append(facts)
+    digest.update(found[0] + confirmed.tobytes())
+    return digest.hexdigest()

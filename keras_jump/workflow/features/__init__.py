@@ -1,0 +1,1 @@
+"""Turns checked samples into what a teacher trains on. Images, tables and texts each have a `Plan`."""

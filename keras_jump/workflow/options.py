@@ -1,0 +1,36 @@
+"""What the user may choose for `train`."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from keras_jump.settings import resolve
+from keras_jump.system.limits import MAX_IMAGE_SIDE, check_limit
+
+AUGMENTATIONS = ("none", "shift", "weak", "blended")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The choices of `train` that decide its result. `None` leaves one to the data."""
+
+    label_column: str | None = None
+    id_column: str | None = None
+    text_columns: Sequence[str] = ()
+    ignore_columns: Sequence[str] = ()
+    backbone: str | None = None
+    fine_tune: bool = False
+    image_size: int | None = None
+    augment: str | None = None
+    preset: str = "default"
+    epochs: int | None = None
+    batch_size: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.augment not in (None, *AUGMENTATIONS):
+            raise ValueError(f"`augment` must be one of {AUGMENTATIONS}. Received: augment={self.augment!r}")
+        for name, least in {"epochs": 1, "batch_size": 1, "image_size": 8, "seed": 0}.items():
+            if (value := getattr(self, name)) is not None and value < least:
+                raise ValueError(f"`{name}` must be {least} or more. Received: {name}={value}")
+        check_limit("The image size", self.image_size or 0, MAX_IMAGE_SIDE, "Choose a smaller one.")
+        resolve(self.preset, 2)

@@ -1,0 +1,1 @@
+"""What a person reviews, and the decisions that come back."""

@@ -1,0 +1,86 @@
+"""Writes a run's results."""
+
+import contextlib
+import dataclasses
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from keras_jump.selection.preset import NOTHING_LEARNED
+from keras_jump.system import cluster, hardware
+from keras_jump.system.board import BoardWriter
+from keras_jump.system.files import replacing
+from keras_jump.teacher import JumpTeacher
+from keras_jump.workflow.checking.dataset import Dataset
+from keras_jump.workflow.checking.identities import identity_columns
+from keras_jump.workflow.console import Console
+from keras_jump.workflow.features.choosing import stored_form
+from keras_jump.workflow.features.plan import Plan
+from keras_jump.workflow.options import Options
+from keras_jump.workflow.reading.samples import Content
+from keras_jump.workflow.review.page import Page
+from keras_jump.workflow.review.spreadsheet import QUOTE, write_csv
+from keras_jump.workflow.run_folder import RunFolder
+
+SUSPECTS_ON_BOARD = 32
+TEXT_COLUMNS = ("id", "given_label", "predicted_label", "key", "source_label")
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """What `train` found. `samples` counts those with a label. `test_accuracy` is `None` without a test split."""
+
+    folder: Path
+    class_names: list[str]
+    samples: int
+    flagged: int
+    noise_rate: float
+    test_accuracy: float | None
+
+    def label_report(self) -> pd.DataFrame:
+        """`labels.csv` as a data frame, with the labels as strings."""
+        text = dict.fromkeys(TEXT_COLUMNS, lambda cell: cell.removeprefix(QUOTE))
+        report = pd.read_csv(self.folder / "labels.csv", converters=text)
+        return report.astype({"id": int}) if report["id"].str.isdigit().all() else report
+
+
+def write(
+    teacher: JumpTeacher, plan: Plan, data: Dataset, options: Options, folder: RunFolder, console: Console
+) -> Result:
+    """Only the chief of a cluster writes, and every worker returns the result."""
+    samples, names, noise_rate, history = data.samples, data.class_names, teacher.noise_rate, teacher.history.history
+    if np.isnan(noise_rate):
+        console.note(NOTHING_LEARNED)
+    report = teacher.label_report().set_index("id")
+    report.insert(0, "id", samples.ids[report.index])
+    report = report.rename_axis(None).join(identity_columns(samples))
+    accuracy = history["val_accuracy"][-1] if data.test else None
+    result = Result(folder.path, names, len(report), int(report["is_label_issue"].sum()), noise_rate, accuracy)
+    if not cluster.is_chief():
+        return result
+
+    figures = noise_rate, accuracy, history, samples.ids[data.confirmed].tolist(), console.facts, console.notes
+    page = Page(Path(data.title).resolve().name, report, samples.content.view, names, *figures, data.identity)
+    with contextlib.ExitStack() as files:
+        plan.served(teacher.classifier()).save(files.enter_context(replacing(folder.path / "model.keras")))
+        write_csv(report, files.enter_context(replacing(folder.path / "labels.csv")))
+        page.write(files.enter_context(replacing(folder.path / "report.html")))
+        (folder.path / "run.json").unlink(missing_ok=True)  # It must never describe another run's model.
+    if samples.content.are_images:
+        _show_on_board(folder.path / "tensorboard", report.head(SUSPECTS_ON_BOARD), samples.content)
+    summary = {name: value for name, value in vars(result).items() if name != "folder"}
+    record = {"identity": data.identity, "result": summary, "inputs": stored_form(plan.inputs)}
+    folder.finish(record | {"options": vars(options), "choices": console.facts, "versions": hardware.versions()})
+    return result
+
+
+def _show_on_board(log_dir: Path, suspects: pd.DataFrame, content: Content) -> None:
+    with contextlib.closing(BoardWriter(log_dir)) as writer:
+        for place, (row, suspect) in enumerate(zip(suspects.index, suspects.to_dict("records"), strict=True), start=1):
+            if isinstance(image := content.view(row), Image.Image):
+                image.save(encoded := io.BytesIO(), "png")
+                caption = "given {given_label}, suggested {predicted_label} ({id})".format_map(suspect)
+                writer.image(f"most_suspect/{place:02} {caption}", encoded.getvalue(), image.size)
