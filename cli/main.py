@@ -1,6 +1,5 @@
 """The commands. Each parses its arguments, makes one call into keras_jump, and prints."""
 
-import math
 import sys
 from pathlib import Path
 from typing import Any
@@ -43,10 +42,14 @@ def demo(out: Path, overwrite: bool) -> None:
 @commands.command()
 @click.argument("data")
 @click.option("--out", type=FOLDER, required=True, help="Where to write the model, the labels and the report.")
+@click.option("--test", help="Labelled data of the same kind, to measure the model on. Default: DATA's test split.")
 @click.option("--label-column", help="A table's column of labels. Default: the one named label, class or target.")
 @click.option("--id-column", help="A table's own id for each row, by which corrections find it. Default: one named id.")
 @click.option("--text-column", "text_columns", multiple=True, help="A column to read as text, if it is not seen to be.")
 @click.option("--ignore-column", "ignore_columns", multiple=True, help="A column not to learn from.")
+@click.option(
+    "--keep-column", "keep_columns", multiple=True, help="One to use though it looks like an id or the label."
+)
 @click.option(
     "--corrections",
     type=click.Path(exists=True, dir_okay=False),
@@ -55,8 +58,10 @@ def demo(out: Path, overwrite: bool) -> None:
 )
 @click.option(
     "--backbone",
-    help="Pretrained: a model of keras.applications, or a KerasHub preset such as hf://facebook/dinov2-small. "
-    "From scratch: small-cnn, preact-resnet18, mlp or linear. Default: chosen from the data.",
+    help="Pretrained: a model of keras.applications, or a KerasHub preset such as hf://facebook/dinov2-small "
+    "or hf://sentence-transformers/all-MiniLM-L6-v2. "
+    "From scratch: small-cnn, preact-resnet18, mlp or linear; for tables also ensemble or embedding. "
+    "Default: chosen from the data.",
 )
 @click.option(
     "--fine-tune", is_flag=True, help="Train the pretrained backbone too. Much slower than leaving it frozen."
@@ -82,11 +87,7 @@ def train(data: str, out: Path, **options: Any) -> None:
     load_backend()
     import keras_jump
 
-    result = keras_jump.train(data, out, **options)
-    click.echo(f"\nFlagged {result.flagged:,} of {result.samples:,} labels.", nl=False)
-    click.echo("" if math.isnan(result.noise_rate) else f" An estimated {result.noise_rate:.1%} are wrong.")
-    if result.test_accuracy is not None:
-        click.echo(f"Test accuracy: {result.test_accuracy:.1%}")
+    click.echo(f"\n{keras_jump.train(data, out, **options)}")
     click.echo(f"Open {out / 'report.html'} to review them. Beside it are model.keras, labels.csv and tensorboard/.")
 
 
@@ -94,12 +95,14 @@ def train(data: str, out: Path, **options: Any) -> None:
 @click.argument("run", metavar="DIR", type=FOLDER)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=FILE, required=True, help="The CSV file to write.")
-def predict(run: Path, data: Path, out: Path) -> None:
+@click.option("--probabilities", is_flag=True, help="Add a column for each class.")
+def predict(run: Path, data: Path, out: Path, probabilities: bool) -> None:
     """Classify the images or rows in DATA with the model in DIR."""
     load_backend()
     import keras_jump
 
-    click.echo(f"Wrote {len(keras_jump.predict(run, data, out)):,} predictions to {out}.")
+    predictions = keras_jump.predict(run, data, out, probabilities=probabilities)
+    click.echo(f"Wrote {len(predictions):,} predictions to {out}.")
 
 
 commands.add_command(bench)

@@ -13,12 +13,14 @@ from .startup import load_backend
 FOLDER = click.Path(file_okay=False, path_type=Path)
 COUNT = click.IntRange(min=1)
 STUDIES = "disagreement initial-table refresh-rate temperature ablation code-length threshold jump-step selection"
+STUDIES += " ingredients"
 DATASETS = "An .npz file; a TFDS name; digits, wine or breast_cancer; or clothing1m, food101n, webvision or animal10n"
 METHODS = (
     "Comma-separated: jump, jump-semi, jump-paper, ce, oracle, decoupling, co-teaching, co-teaching-plus, pencil, "
     "sprl, fine, topofilter, dividemix, dividemix-one-net-test, dividemix-no-co-training, j-co-teaching, j-dividemix, "
     "plain, cleanlab, or a .py file. Add options as NAME:OPTION=VALUE."
 )
+TABLE_METHODS = "For a table: train and cleanlab (the default), jump, plain-early-stopping."
 
 
 def _listed(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
@@ -64,9 +66,15 @@ def _show(table: Any) -> None:
 
 
 @click.command()
-@click.option("--dataset", required=True, help=f"{DATASETS}, as NAME:FOLDER.")
-@click.option("--noise", "noises", callback=_listed, help="Comma-separated: none, sym:0.5 (the default), asym:R, ...")
-@click.option("--method", "methods", default="jump,ce", callback=_listed, help=METHODS)
+@click.option("--dataset", required=True, help=f"A CSV, TSV or Parquet table. {DATASETS}, as NAME:FOLDER.")
+@click.option(
+    "--noise",
+    "noises",
+    callback=_listed,
+    help="Comma-separated: none, sym:0.5 (the default), asym:R, ... For a table: none, flip:R, or a column.",
+)
+@click.option("--method", "methods", callback=_listed, help=f"{METHODS} Default: jump,ce. {TABLE_METHODS}")
+@click.option("--label-column", help="For a table: its true labels. Default: the column named label, class or target.")
 @run_options
 @click.option("--out", type=FOLDER, required=True, help="Where the results go. Finished runs are not repeated.")
 def bench(**arguments: Any) -> None:
@@ -88,7 +96,7 @@ def bench(**arguments: Any) -> None:
 @run_options
 @click.option("--out", type=FOLDER, default="keras-jump-study", help="Where the table and the plot go.")
 def study(**arguments: Any) -> None:
-    """Repeat one of the paper's studies, as a table and a plot."""
+    """Repeat one of the paper's studies, or ablate the default, as a table and a plot."""
     load_backend()
     from keras_jump.experiments.studies import study
 

@@ -21,6 +21,21 @@ def mlp(input_shape: Shape, dropout: float = 0.0) -> keras.Model:
     return keras.Sequential([keras.Input(input_shape), *stack], name="mlp")
 
 
+def linear(input_shape: Shape, dropout: float = 0.6) -> keras.Model:
+    """No weights at all, so that the classifier is linear in the input. It suits standardised, pretrained features."""
+    return keras.Sequential([keras.Input(input_shape), layers.Flatten(), layers.Dropout(dropout)], name="linear")
+
+
+def ensemble(input_shape: Shape, members: int = 8) -> keras.Model:
+    """Small MLPs side by side, for `JumpTeacher(..., members=members)`. It gives `(batch, members, 64)` features."""
+    x = layers.Flatten()(inputs := keras.Input(input_shape))
+    for equation, units in (("bi,imo->bmo", 128), ("bmi,imo->bmo", 64)):
+        limit = (6 / (x.shape[-1] + units)) ** 0.5  # Glorot's, for one member.
+        start = keras.initializers.RandomUniform(-limit, limit)
+        x = layers.Dropout(0.1)(layers.EinsumDense(equation, (members, units), "relu", "mo", start)(x))
+    return keras.Model(inputs, x, name="ensemble")
+
+
 def small_cnn(input_shape: Shape) -> keras.Model:
     """Convolutions of 32, 64 and 64 channels at strides 2, 2 and 1, then 128 dense units."""
     x = inputs = keras.Input(input_shape)
@@ -51,6 +66,7 @@ def _norm_relu(x: Tensor) -> Tensor:
 
 
 BUILT_IN: dict[str, Callable[[Shape], keras.Model]] = {
+    "linear": linear,
     "mlp": mlp,
     "small-cnn": small_cnn,
     "preact-resnet18": preact_resnet18,
@@ -61,7 +77,7 @@ def get(name: str, input_shape: Shape, **options: Any) -> keras.Model:
     """Builds a backbone by name.
 
     Args:
-        name: `"mlp"`, `"small-cnn"`, `"preact-resnet18"`, or a model of `keras.applications`,
+        name: `"linear"`, `"mlp"`, `"small-cnn"`, `"preact-resnet18"`, or a model of `keras.applications`,
             such as `"resnet50"`. Letter case, hyphens and underscores do not matter.
         input_shape: The shape of one sample.
         **options: For `keras.applications`, such as `weights="imagenet"`. The default is random weights.

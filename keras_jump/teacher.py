@@ -16,6 +16,7 @@ from keras_jump.data.held_out import HeldOut
 from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.source import Batch
 from keras_jump.engine import storage, surgery
+from keras_jump.engine.averaging import WeightAverage
 from keras_jump.engine.base import Augment, SelectiveModel
 from keras_jump.engine.hub.preprocessing import Tokenizing, with_preprocessing
 from keras_jump.engine.network import TwoHeads
@@ -46,8 +47,8 @@ class JumpTeacher(SelectiveModel):
         class_names: The labels, in the order of `predict`'s columns. By default, the sorted
             strings of the first `fit`, or the numbers from 0.
         seed: Governs the heads' initial weights, the shuffling and the augmentation.
-        warmup_epochs: The epochs before selection begins. By default 15% of the first run, or 70%
-            for `"semi"`. Except for `"paper"`, it is cut short when the network starts to memorise.
+        warmup_epochs: The epochs before selection begins. By default 15% of the first run, or 60% for
+            `"semi"`. Except for `"paper"`, it is cut short when the network memorises or overfits.
         jump_step: A verdict is used `jump_step - 1` visits after it was made. Default 2.
         threshold: The variance of the bit losses under which the Hadamard head counts a label
             as learned. Default 0.01; 0.001 for `"paper"`.
@@ -57,6 +58,7 @@ class JumpTeacher(SelectiveModel):
             features, from 128 to 512; 512 for `"paper"`.
         initial_table: For `"paper"`: `"warmup"` (the default), `"random"` or `"instant"`.
         predict_with: `"classifier"` (the default), or `"hadamard"` for the nearest code.
+        members: For a backbone that gives `(batch, members, width)` features, their number. Default 1.
         head: The layer to use as the classifier. `from_classifier` sets it.
         tokenizing: A KerasHub text classifier's preprocessing. `from_classifier` sets it.
 
@@ -88,6 +90,7 @@ class JumpTeacher(SelectiveModel):
         head_width: int | None = None,
         initial_table: str | None = None,
         predict_with: str | None = None,
+        members: int | None = None,
         head: surgery.Head | None = None,
         tokenizing: Tokenizing | None = None,
         **kwargs: Any,
@@ -104,10 +107,12 @@ class JumpTeacher(SelectiveModel):
             head_width=head_width,
             initial_table=initial_table,
             predict_with=predict_with,
+            members=members,
         )
         if tokenizing is not None and settings.predict_with != "classifier":
             raise ValueError("A KerasHub text classifier predicts with its own head. Leave `predict_with` unset.")
-        super().__init__(backbone, classes, seed, settings.average_momentum, **kwargs)
+        average = WeightAverage(settings.average_momentum, keeps=settings.criterion != "single_loss")
+        super().__init__(backbone, classes, seed, average, **kwargs)
         self._tokenizing = tokenizing
         self._mixup = MixUp(settings.mixup_alpha, self.seed + 7) if settings.mixup_alpha else None
         network = TwoHeads(backbone, head, classes.count, settings, self.seed, dtype=self.dtype_policy)
@@ -143,27 +148,30 @@ class JumpTeacher(SelectiveModel):
             targets = lesson.targets(outputs)
             class_loss, code_loss = network.losses_for(outputs, targets)
             worth_a_step = ops.any(targets[0].weights > 0) if lesson.may_be_empty else None
-            return ops.sum(batch.shares * (class_loss + code_loss)), worth_a_step, (outputs, class_loss, code_loss)
+            return (
+                ops.sum(batch.shares * (class_loss + code_loss)),
+                worth_a_step,
+                (outputs, targets, class_loss, code_loss),
+            )
 
-        (outputs, class_loss, code_loss), added = update_weights(self, self.state, batch, objective)
+        (outputs, targets, class_loss, code_loss), added = update_weights(self, self.state, batch, objective)
 
         # 3. Write what that same forward pass showed of each sample, for its next visit.
-        preset.remember(batch, preset.evidence(batch, stored, outputs, trained=True), trained=True)
+        preset.remember(batch, preset.evidence(batch, stored, outputs, targets))
 
         shown, losses = batch._replace(labels=preset.labels_to_show(batch, stored)), class_loss + code_loss + added
         return self._logs.track(shown, losses, outputs.probabilities, class_loss=class_loss, code_loss=code_loss)
 
     def _score_step(self, batch: Batch) -> TableRows:
-        """Writes new evidence, by the averaged weights, without training."""
+        """Within `fit`: what the averaged weights make of training samples, each by a member that it did not teach."""
         with self.state.average.in_use(self):
-            evidence = self._judge_step(batch)
-        self._preset.remember(batch, evidence, trained=False)
-        return evidence
+            outputs = self._network.outputs(batch.x, training=False)
+        return self._preset.scores(batch, outputs)
 
     def _judge_step(self, batch: Batch) -> TableRows:
-        """The evidence of the weights that the network now holds. It writes nothing."""
+        """What the model, as it predicts, makes of new samples."""
         outputs = self._network.outputs(batch.x, training=False)
-        return self._preset.evidence(batch, self.state.table.read(batch.ids), outputs, trained=False)
+        return self._preset.seen_closely(batch, outputs, outputs.probabilities)
 
     @functools.wraps(SelectiveModel.fit)
     def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
@@ -179,26 +187,26 @@ class JumpTeacher(SelectiveModel):
                 `label_quality` (the chance that the given label is right) and `is_label_issue`.
         """
         held = None if x is None else HeldOut(x, y, None, self.state.classes, batch_size, None)
-        ids, findings = self._preset.findings(held)
+        report = self._preset.report() if held is None else self._preset.report_on(held)
         self._warn_if_nothing_was_learned()
-        names: Any = getattr(held or self.state.record, "names", None)
-        return findings.table([names[i] for i in ids] if names else ids, self.class_names)
+        return report.table(getattr(held or self.state.record, "names", None), self.class_names)
 
     @property
     def noise_rate(self) -> float:
-        """The estimated share of the training labels that are wrong."""
-        findings = self._preset.findings()[1]
-        return float("nan") if self._preset.nothing_learned else findings.noise_rate
+        """The share of the training labels that the model can see to be wrong. It cannot see noise that it learned."""
+        report = self._preset.report()
+        return float("nan") if self._preset.nothing_learned else report.noise_rate
 
     @property
     def noise_matrix(self) -> np.ndarray:
         """Row `k`, column `y`: the estimated share of true class `k` that is labelled `y`. Rows sum to 1."""
-        return self._preset.findings()[1].noise_matrix()
+        return self._preset.report().noise_matrix(self.num_classes)
 
     def pred_probs(self) -> np.ndarray:
         """Each training sample's class probabilities, `(samples, classes)` by id, as cleanlab takes them.
 
-        They are in-sample: averages over training visits, not cross-validated predictions.
+        They are calibrated, and what each sample's own label added to them is taken off. Under `"paper"` they
+        are plain averages over the training visits.
         """
         return self._preset.probabilities()
 
@@ -206,6 +214,11 @@ class JumpTeacher(SelectiveModel):
     def selected(self) -> np.ndarray:
         """For each training sample, by id, whether training now goes by its label. During warm-up that is all."""
         return self._preset.selected
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """For each training sample, by id, whether its `pred_probs` come from weights that never trained on it."""
+        return self._preset.held_out
 
     @property
     def settings(self) -> Settings:
@@ -222,7 +235,9 @@ class JumpTeacher(SelectiveModel):
 
     def __dir__(self) -> list[str]:
         # To save a model, Keras reads every attribute that is listed, and these take a pass over the table.
-        return [name for name in super().__dir__() if name not in ("noise_rate", "noise_matrix", "selected")]
+        return [
+            name for name in super().__dir__() if name not in ("noise_rate", "noise_matrix", "selected", "held_out")
+        ]
 
     def get_config(self) -> dict[str, Any]:
         layers = {"backbone": self.backbone, "augment": self.augmentation, "head": self._network.head}
@@ -232,4 +247,7 @@ class JumpTeacher(SelectiveModel):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         arguments = storage.arguments_from(config, "backbone", "augment", "head", "tokenizing")
-        return cls(preset=Settings(**arguments.pop("settings")), **arguments)
+        settings = {
+            name: v for name, v in arguments.pop("settings").items() if name != "label_smoothing"
+        }  # Formats 1, 2.
+        return cls(preset=Settings(**settings), **arguments)

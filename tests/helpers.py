@@ -99,10 +99,10 @@ def spy_on_steps(teacher):
     """Records the ids in each batch, by step name."""
     seen, run = {"train_step": [], "score_step": []}, teacher._steps.run
 
-    def recording(name, requests, anonymous=False, **options):
-        if name in seen and not anonymous:
+    def recording(name, requests, **options):
+        if name in seen:
             seen[name] += [request.rows.ids[request.index] for request in requests]
-        return run(name, requests, anonymous=anonymous, **options)
+        return run(name, requests, **options)
 
     teacher._steps.run = recording
     return seen

@@ -91,7 +91,7 @@ def test_the_bytes_that_a_step_writes_and_replicas_exchange(monkeypatch):
 
     monkeypatch.setattr(backend, "write_rows", counting)
     fit(make_teacher(1000), data.x, data.y, epochs=1)
-    assert sum(written) == 72
+    assert sum(written) == 16
 
 
 @pytest.mark.slow
@@ -111,15 +111,17 @@ def test_a_million_streamed_samples_in_a_thousand_classes():
 
     teacher = make_teacher(1000, model=keras.Sequential([keras.Input((32,)), keras.layers.Dense(64)]))
     fit(teacher, Stream(), epochs=3)
+    report, noise_rate = teacher.label_report(), teacher.noise_rate
     tracemalloc.start()
     start = time.perf_counter()
-    teacher._preset._select(teacher.state.record.labels, 3, np.random.default_rng(0))
-    print(f"\nplan: {time.perf_counter() - start:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} bytes a sample")
+    teacher._preset._judge({**teacher.state.table.columns(), "id": np.arange(len(labels)), "label": labels})
+    print(
+        f"\njudging: {time.perf_counter() - start:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} bytes a sample"
+    )
     tracemalloc.stop()
-    report = teacher.label_report()
     wrong = (labels != truth)[report["id"]]
     state = [*teacher.state.table.columns().values(), teacher.state.record.labels, teacher.state.record.checksums]
     per_sample, f1 = sum(array.nbytes for array in state) / 1e6, 2 * wrong[report["is_label_issue"]].sum()
     f1 /= wrong.sum() + report["is_label_issue"].sum()
     print(f"\n{per_sample} bytes a sample, F1 {f1:.4f}, peak {hardware.memory(peak=True) / 1e6:.0f} MB")
-    assert per_sample == 84 and f1 > 0.99 and teacher.noise_rate == pytest.approx(0.3, abs=0.01)
+    assert per_sample == 84 and f1 > 0.99 and noise_rate == pytest.approx(0.3, abs=0.01)

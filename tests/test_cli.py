@@ -44,7 +44,8 @@ def test_train_and_predict(tmp_path):
     table, truth = table_file(tmp_path / "data.csv")
     done = keras_jump("train", "data.csv", "--out", "run", "--epochs", 8, "--ignore-column", "X4", cwd=tmp_path)
     assert done.returncode == 0 and done.stderr == "" and "Numbers:       size, x1, x2, x3\n" in done.stdout
-    estimate = float(re.search(r"estimated ([\d.]+)%", done.stdout)[1])
+    estimate = float(re.search(r"can see about ([\d.]+)%", done.stdout)[1])
+    assert "cannot see mistakes that follow a pattern" in done.stdout
     assert estimate == pytest.approx(100 * (table["label"] != truth).mean(), abs=4)
     assert keras_jump("predict", "run", "data.csv", "--out", "p.csv", cwd=tmp_path).returncode == 0
     predicted = pd.read_csv(tmp_path / "p.csv", dtype=str)["predicted_label"].str.removeprefix("'")

@@ -1,40 +1,14 @@
-"""The default rule: its arithmetic, and the hard cases that it must carry over to."""
+"""The default rule: what it reports, and the hard cases that it must carry over to."""
 
 import keras
 import numpy as np
 import pytest
-from helpers import accuracy, backbone, blobs, f1, fit, flagged, make_teacher
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import Data, accuracy, backbone, blobs, f1, fit, flagged, make_teacher
 from keras.ops import convert_to_numpy, convert_to_tensor
 
 import keras_jump as kj
+from keras_jump.data.source import Batch
 from keras_jump.engine.table import IdentifierTable
-from keras_jump.selection import audit, belief
-from keras_jump.selection.posterior import Beliefs, NoiseModel
-
-
-@given(st.integers(2, 6), st.lists(st.booleans(), min_size=1, max_size=4), st.integers(0, 99))
-def test_with_few_classes_the_stored_belief_is_the_whole_moving_average(classes, visits, seed):
-    rng, labels = np.random.default_rng(seed), np.arange(3) % classes
-    rows = {name: np.stack([value] * 3) for name, value in belief.blank_row(classes).items()}
-    expected = None
-    for trained in visits:
-        p, weight = rng.dirichlet(np.ones(classes), 3).astype("float32"), 0.3 if trained else 0.6
-        expected = p if expected is None else (1 - weight) * expected + weight * p
-        arguments = keras.tree.map_structure(convert_to_tensor, (rows, p, np.eye(classes, dtype="float32")[labels]))
-        rows = keras.tree.map_structure(convert_to_numpy, belief.update(*arguments, trained))
-    np.testing.assert_allclose(Beliefs.of(rows, labels, classes).dense(), expected, atol=1e-5)
-
-
-def test_posterior_matches_a_hand_calculation():
-    labels, belief_in_label = np.array([0, 0, 0, 1, 1, 1]), np.array([0.9, 0.8, 0.7, 0.9, 0.6, 0.2], "float32")
-    beliefs = Beliefs(np.stack([labels, 1 - labels]), np.stack([belief_in_label, 1 - belief_in_label]), 2)
-    # Four rows look like class 0, and one of them is labelled 1. Two look like class 1, both labelled so.
-    agreement = 5.5 / 7
-    zero_labelled_one, one_labelled_one = (1 + 2 * (1 - agreement)) / 6, (2 + 2 * agreement) / 4
-    expected = 0.2 * one_labelled_one / (0.2 * one_labelled_one + 0.8 * zero_labelled_one)
-    assert NoiseModel(beliefs).posterior()[0, -1] == pytest.approx(expected, rel=1e-5)
 
 
 def test_noise_rate_matrix_and_probabilities_for_cleanlab():
@@ -88,13 +62,6 @@ def test_selecting_before_anything_is_learned_does_not_lock_in_swapped_classes(s
     assert accuracy(teacher, data.x, data.truth) > 0.6  # Swapping two of three classes leaves a third.
 
 
-def test_a_label_that_outvotes_the_predicted_class_is_put_down_to_the_network():
-    labels, predicted = np.repeat([0, 1, 1, 0], [5, 45, 30, 20]), np.repeat([0, 0, 1, 1], [5, 45, 30, 20])
-    belief_in_label = np.where(labels == predicted, 0.9, 0.1)
-    noise = NoiseModel(Beliefs(np.stack([labels, 1 - labels]), np.stack([belief_in_label, 1 - belief_in_label]), 2))
-    np.testing.assert_array_equal(noise.misread(), (predicted == 0) & (labels == 1))
-
-
 def test_random_labels_are_said_to_teach_nothing():
     data, teacher = blobs(size=1500, noise=1), make_teacher()
     with pytest.warns(UserWarning, match="Nothing could be learned"):
@@ -112,19 +79,83 @@ def test_warmup_ends_when_the_network_starts_to_memorise():
     assert trusted[3] < 1
 
 
-@pytest.mark.parametrize(("classes", "noise", "allowed"), [(5, 0.2, 0), (5, 0.85, 0.85), (2, 0.55, 0)])
-def test_warmup_allows_for_noise_only_where_most_labels_are_wrong(classes, noise, allowed):
+@pytest.mark.parametrize(("classes", "noise"), [(5, 0.2), (5, 0.85), (2, 0.55)])
+def test_warmup_already_allows_for_the_noise(classes, noise):
     data, teacher = blobs(size=3000, classes=classes, noise=noise), make_teacher(classes, warmup_epochs=4)
     fit(teacher, data.x, data.y, epochs=4, batch_size=100)
-    assert teacher.state.run.get("noise_background").sum() == pytest.approx(allowed, abs=0.08)
+    assert teacher.noise_rate == pytest.approx(data.wrong.mean(), abs=0.03)
     belief_in_truth = teacher.predict(data.x, batch_size=3000, verbose=0)[np.arange(3000), data.truth]
     assert belief_in_truth.mean() > 0.65  # Fitting the heavy noise as it is would give 0.32.
 
 
-@pytest.mark.parametrize(("held", "strictness"), [(9, 1), (100, 0.5), (1000, 0)])
-def test_a_small_audit_earns_no_leniency_even_if_its_chances_are_all_alike(held, strictness):
-    alike = audit.Chances(np.arange(held) % 2, np.full(held, 0.5))
-    assert audit.Audit.compare(alike, alike, np.array([0.5, 0.5])).strictness == pytest.approx(strictness)
+def overlapping(size, noise=0.0, seed=0, useless=0):
+    """Two classes, one a third of the samples, that the best model tells apart four times in five."""
+    rng = np.random.default_rng([seed, 2])
+    truth = (rng.random(size) < 1 / 3).astype(int)
+    x = np.hstack([rng.normal(size=(size, 8)) + 0.55 * truth[:, None], rng.normal(size=(size, useless))])
+    return Data(x.astype("float32"), kj.noise.symmetric(truth, noise, seed=seed), truth)
+
+
+def test_classes_that_overlap_are_not_flagged_and_an_overfitted_network_is_not_kept():
+    data, test = overlapping(2000, useless=60), overlapping(4000, seed=1, useless=60)
+    teacher = make_teacher(2, model=kj.backbones.mlp((68,)), optimizer=keras.optimizers.Adam())
+    fit(teacher, data.x, data.y, epochs=25)
+    assert flagged(teacher).mean() < 0.01 and teacher.state.run.get("epochs_overfitted") > 10
+    probabilities = teacher.predict(test.x, batch_size=4000, verbose=0)
+    hits = (probabilities.argmax(1) == test.truth).mean()
+    assert hits > 0.76 and probabilities.max(1).mean() == pytest.approx(hits, abs=0.04)
+
+
+@pytest.mark.filterwarnings("ignore:Nothing could be learned")
+@pytest.mark.parametrize(("size", "batch_size", "noise"), [(200, 512, 0), (150, 32, 1), (40, 32, 1)])
+def test_weak_evidence_means_few_flags(size, batch_size, noise):
+    data, teacher = overlapping(size, noise), make_teacher(2, optimizer=keras.optimizers.Adam())
+    fit(teacher, data.x, data.y, batch_size=batch_size, epochs=20)
+    assert flagged(teacher).mean() <= 0.02
+
+
+def test_class_weight_does_not_move_the_report():
+    data, rates = overlapping(4000, 0.3), []
+    for class_weight in (None, {1: 2.8}):
+        fit(
+            teacher := make_teacher(2),
+            data.x * 2 + 1.5 * data.truth[:, None],
+            data.y,
+            class_weight=class_weight,
+            batch_size=128,
+        )
+        rates.append(teacher.noise_rate)
+    assert rates == pytest.approx([data.wrong.mean()] * 2, abs=0.02)
+
+
+def test_errors_are_found_among_rare_positives():
+    rng, rows = np.random.default_rng(0), np.arange(4000)
+    truth, wrong, teacher = rows < 40, rows >= 3990, make_teacher(2)
+    fit(
+        teacher,
+        (rng.normal(size=(4000, 8)) + 2.1 * truth[:, None]).astype("float32"),
+        (truth | wrong).astype(int),
+        batch_size=100,
+    )
+    assert wrong[teacher.label_report()["id"][:10]].all() and f1(flagged(teacher), wrong) > 0.85
+
+
+def test_new_rows_are_judged_by_their_own_noise_where_they_show_it():
+    clean, noisy, teacher = blobs(noise=0), blobs(seed=1), make_teacher()
+    fit(teacher, clean.x, clean.y, epochs=4)
+    assert f1(teacher.label_report(noisy.x, noisy.y).sort_values("id")["is_label_issue"].to_numpy(), noisy.wrong) > 0.95
+
+
+def test_a_visit_teaches_what_the_table_says():
+    teacher = make_teacher(3)
+    teacher.state.run.allocate(teacher._preset.blank_run() | {"selecting": np.float32(1)})
+    # A doubted label, a confirmed one, and one that is mastered and so rests three epochs in four.
+    rows = {"given_share": [0.3, 0.3, 1], "suggested": [2, 2, 2], "suggested_share": [0.2, 0.2, 0]}
+    rows |= {"confirmed": [0, 1, 0], "variance": [1, 1, 0], "belief": [0.3, 0.3, 0.9]}
+    batch = Batch(None, convert_to_tensor([1, 1, 1]), None, convert_to_tensor([2.0, 1, 1]), None)
+    target = teacher._preset.target(batch, {name: convert_to_tensor(row, "float32") for name, row in rows.items()})
+    np.testing.assert_allclose(convert_to_numpy(target.classes), [[0, 0.6, 0.4], [0, 1, 0], [0, 1, 0]], atol=1e-6)
+    np.testing.assert_allclose(convert_to_numpy(target.weights), [1, 1, 4], atol=1e-6)
 
 
 def test_hundreds_of_classes():

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import blobs
+from helpers import blobs, tensorflow_only
 from PIL import Image
 
 from keras_jump.experiments import bench, measuring, methods
@@ -175,8 +175,9 @@ def test_a_study_gives_a_table_and_a_plot(tmp_path, in_this_process):
 def test_speed_fixes_the_share_that_trains(tmp_path, in_this_process):
     table = speed(methods=["plain", "jump:trusted=0.25"], backbone="mlp", limit=1024, augment="none", out=tmp_path)
     folder = pd.read_csv(tmp_path / "results.csv")["folder"][1]
-    last = pd.read_csv(tmp_path / folder / "history.csv").iloc[-1]
-    assert last["selected"] == 256 and last["work"] == pytest.approx(0.25 + 0.25 / 3)  # Scored rows fill two batches.
+    last = pd.read_csv(tmp_path / folder / "history.csv").tail(4).mean(numeric_only=True)
+    # Two batches train. The held samples fill one more each epoch, and all are scored once.
+    assert last["selected"] == 256 and last["work"] == pytest.approx(0.25 + (0.125 + 0.25) / 3)
     assert table["last_epoch_images_per_second"][1] == pytest.approx(1024 / last["seconds"])
 
 
@@ -211,3 +212,28 @@ def test_early_stopping_is_scored_with_the_weights_that_it_ends_on(tmp_path, mon
     measures, task = measuring.carry_out(run, tmp_path, tmp_path), make_task("digits", "sym:0.6", 0)
     assert measures["accuracy"] == (measuring.predicted_classes(models[0], task.x_test) == task.y_test).mean() > 0.75
     assert len(pd.read_csv(tmp_path / "history.csv")) < run.epochs
+
+
+@tensorflow_only
+def test_a_table_is_measured_against_the_peer(tmp_path):
+    pytest.importorskip("cleanlab")
+    data, file = blobs(800), tmp_path / "t.csv"
+    table = pd.DataFrame(data.x).add_prefix("x").assign(true_label=data.truth, noisy_label=data.y)
+    table.assign(split=np.where(np.arange(800) < 600, "train", "test")).to_csv(file, index=False)
+    options = {"label_column": "true_label", "epochs": 6}
+    names = ["train", "jump", "plain-early-stopping", "usual", "cleanlab"]
+    results = bench.bench(str(file), ["noisy_label"], names, tmp_path / "out", **options).set_index("method")
+    assert (results["wrong"] == data.wrong[:600].mean()).all() and (results["accuracy"] > 0.9).all()
+    assert (results["f1"][["train", "jump"]] > 0.95).all() and results["ap"]["cleanlab"] > 0.8
+    again = bench.bench(str(file), ["noisy_label", "flip:0.2"], ["cleanlab"], tmp_path / "out", **options)
+    assert again["seconds"][0] == pytest.approx(results["seconds"]["cleanlab"]) and again["wrong"][1] == pytest.approx(
+        0.2, abs=0.05
+    )
+    for noises, names, more, message in [
+        (["sym:0.2"], None, {}, "flip:RATE"),
+        (None, ["ce"], {}, "does not run on a table"),
+        (None, ["encoder"], {}, "needs a column of text"),
+        (None, None, {"backbone": "mlp"}, "--backbone does not apply"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            bench.bench(str(file), noises, names, tmp_path / "out", **options, **more)

@@ -48,8 +48,8 @@ def test_report_on_rows_not_trained_on_leaves_the_table_alone(trained):
     pd.testing.assert_frame_equal(trained.label_report(), before)
 
 
-def test_rejected_samples_get_no_backward_pass_and_are_scored_when_due():
-    teacher, epochs = make_teacher(warmup_epochs=2), []
+def test_rejected_and_held_samples_get_no_backward_pass_and_all_are_scored_when_due():
+    teacher, epochs = make_teacher(warmup_epochs=2, optimizer=keras.optimizers.Adam(0.003)), []
     seen = spy_on_steps(teacher)
 
     def record(epoch, logs):
@@ -58,11 +58,11 @@ def test_rejected_samples_get_no_backward_pass_and_are_scored_when_due():
             batches.clear()
 
     fit(teacher, DATA.x, DATA.y, epochs=12, callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=record)])
-    for trusted, trained_on, scored in epochs[2:]:
-        assert trusted[trained_on].all() and not trusted[scored].any() and len(set(trained_on)) == len(trained_on)
-    always_rejected = ~np.any([trusted for trusted, _, _ in epochs[8:]], axis=0)
-    times_scored = np.bincount(np.concatenate([scored for _, _, scored in epochs[8:]]), minlength=600)
-    assert always_rejected.sum() > 100 and (times_scored[always_rejected] == 1).all()
+    held = teacher._preset.watched
+    for selected, trained_on, _ in epochs[2:]:
+        assert selected[trained_on].all() and (~selected).sum() > 100 and len(set(trained_on)) == len(trained_on)
+    assert len(held) >= 58 and not any(np.isin(trained_on, held).any() for _, trained_on, _ in epochs)
+    assert [len(scored) - len(held) for *_, scored in epochs] == [600 * (e in (0, 1, 2, 3, 5, 8)) for e in range(12)]
 
 
 def test_a_five_epoch_fit_selects():

@@ -1,7 +1,8 @@
-"""KerasHub's models in a teacher. They are small and have random weights, so nothing is downloaded."""
+"""KerasHub's models. Most are small and have random weights, so that nothing is downloaded."""
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.special
 from helpers import accuracy, f1, fit, flagged
@@ -102,3 +103,29 @@ def test_a_frozen_backbone_is_still_frozen_when_loaded(hub, tmp_path):
     teacher.save(tmp_path / "teacher.keras")
     loaded = keras.saving.load_model(tmp_path / "teacher.keras")
     assert not loaded.backbone.trainable_weights and int(loaded.optimizer.iterations) == 8
+
+
+def reviews(size, seed):
+    """Each of the words that decide occurs in the training rows or in the test rows, never in both."""
+    kinds = [
+        ["dog cat horse rabbit sheep cow goat pig mouse deer", "tiger wolf donkey zebra monkey"],
+        ["car bus truck train bicycle taxi van tram scooter tractor", "motorcycle jeep ambulance limousine subway"],
+    ]
+    rng, truth = np.random.default_rng(seed), np.arange(size) % 2
+    ends = ["", " today", " by the old Café near the station"]
+    texts = [f"I saw a {rng.choice(kinds[kind][seed].split())}{rng.choice(ends)}" for kind in truth]
+    return pd.DataFrame({"text": texts, "label": np.array(["animal", "vehicle"])[truth]})
+
+
+@pytest.mark.parametrize("options", [{}, pytest.param({"fine_tune": True, "epochs": 2}, marks=pytest.mark.slow)])
+def test_an_encoder_classifies_words_that_no_training_text_has(hub, tmp_path, options):
+    """This one downloads MiniLM."""
+    training, test = reviews(200, 0), reviews(60, 1)
+    training.loc[:9, "label"] = list(training["label"][9::-1])
+    result = kj.train(training, tmp_path, test=test, verbose=False, **options)
+    report = result.label_report()
+    assert result.test_accuracy > 0.9 and sorted(report["id"][:10]) == list(range(10))
+    predictions = kj.predict(tmp_path, test, probabilities=True, verbose=False)
+    assert (predictions["predicted_label"] == test["label"]).mean() == pytest.approx(result.test_accuracy)
+    alone = kj.predict(tmp_path, test[7:8], probabilities=True, verbose=False)
+    assert alone["probability_animal"][7] == pytest.approx(predictions["probability_animal"][7], abs=1e-4)

@@ -107,13 +107,11 @@ def test_warmup_trains_on_every_row_and_already_writes_flags():
     np.testing.assert_array_equal(teacher.state.table.column("flags")[:, 0], agrees)
 
 
-def test_a_sample_that_warmup_never_reached_starts_rejected_only_in_the_paper():
-    data = blobs()
-    for preset, expected in (("paper", False), ("default", True)):
-        teacher = make_teacher(preset=preset, warmup_epochs=1)
-        fit(teacher, data.x, data.y, epochs=2, steps_per_epoch=2, batch_size=16)
-        unseen = teacher.state.table.column("visits") == 0
-        assert unseen.any() and (teacher.selected[unseen] == expected).all()
+def test_a_sample_that_warmup_never_reached_starts_rejected():
+    data, teacher = blobs(), make_teacher(preset="paper", warmup_epochs=1)
+    fit(teacher, data.x, data.y, epochs=2, steps_per_epoch=2, batch_size=16)
+    unseen = teacher.state.table.column("visits") == 0
+    assert unseen.any() and not teacher.selected[unseen].any()
 
 
 @pytest.mark.parametrize("initial_table", ["warmup", "random", "instant"])

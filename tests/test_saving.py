@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_weights, blobs, fit, make_teacher, run_python, tensorflow_only
+from helpers import assert_same_weights, blobs, fit, flagged, make_teacher, run_python, tensorflow_only
 
 import keras_jump as kj
 
@@ -65,10 +65,10 @@ def test_settings_are_stored_resolved_and_newer_versions_are_refused(tmp_path):
     make_teacher(preset="paper", head_width=None).save(tmp_path / "teacher.keras")
     with zipfile.ZipFile(tmp_path / "teacher.keras") as archive:
         config = json.loads(archive.read("config.json"))["config"]
-    assert "preset" not in config and config["format_version"] == 2
+    assert "preset" not in config and config["format_version"] == 3
     assert config["settings"].items() >= {"code_length": 32, "head_width": 512, "threshold": 0.001}.items()
     with pytest.raises(ValueError, match="Upgrade keras_jump"):
-        kj.JumpTeacher.from_config({**config, "format_version": 3})
+        kj.JumpTeacher.from_config({**config, "format_version": 4})
 
 
 def test_the_classifier_loads_without_keras_jump(tmp_path):
@@ -94,7 +94,9 @@ def test_the_classifier_exports_as_a_saved_model(tf, tmp_path):
     np.testing.assert_allclose(served.serve(DATA.x), teacher.predict(DATA.x, verbose=0), atol=1e-5)
 
 
-@pytest.mark.parametrize(("version", "preset"), [(1, "default"), (1, "paper"), (2, "default"), (2, "semi")])
+@pytest.mark.parametrize(
+    ("version", "preset"), [(1, "default"), (1, "paper"), (2, "default"), (2, "semi"), (3, "default"), (3, "semi")]
+)
 def test_each_format_version_opens_whole_and_trains_on(version, preset):
     folder = Path(__file__).with_name("saved")
     teacher = keras.saving.load_model(folder / f"v{version}-{preset}.keras")
@@ -106,5 +108,11 @@ def test_each_format_version_opens_whole_and_trains_on(version, preset):
     np.testing.assert_array_equal(teacher.selected, expected[f"{preset}_trusted"])
     np.testing.assert_array_equal(teacher.state.table.column("belief"), expected[f"{preset}_belief"])
     assert list(teacher.label_report().sort_values("id")["given_label"]) == [label for label in y if label]
+    if version > 2:  # From then on a file holds its report.
+        np.testing.assert_array_equal(
+            teacher.label_report().sort_values("id")["label_quality"], expected[f"{preset}_quality"]
+        )
+    else:
+        assert (flagged(teacher) == ~teacher.selected[y != ""]).mean() > 0.9
     assert teacher.optimizer.iterations.numpy() > 24
     assert fit(teacher, expected["x"], y, initial_epoch=12, epochs=13).history["trusted"][0] < 1

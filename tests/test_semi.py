@@ -5,16 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import accuracy, backbone, blobs, f1, fit, flagged, make_teacher, spy_on_steps
-from hypothesis import given
-from hypothesis import strategies as st
-from keras.ops import convert_to_numpy, convert_to_tensor
 
 import keras_jump as kj
 from keras_jump.data.labels import Classes
 from keras_jump.data.record import UNLABELLED
-from keras_jump.engine.named_variables import NamedVariables
-from keras_jump.selection.posterior import Beliefs
-from keras_jump.selection.transitions import Transitions
+from keras_jump.selection.evidence import Evidence
+from keras_jump.selection.noise_model import NoiseModel
 from keras_jump.workflow.checking import labels as screening
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.reading import opening
@@ -26,52 +22,22 @@ def semi(classes=3, **options):
     return make_teacher(classes, preset="semi", **options)
 
 
-def fitted_matrix(truth, labels, classes):
-    """The transitions that beliefs which are sure of the truth lead to."""
-    rivals = np.where(truth == labels, (labels + 1) % classes, truth)
-    belief = np.where(truth == labels, 0.99, 0.01).astype("float32")
-    transitions = Transitions(NamedVariables("run"), classes)
-    transitions.run.allocate(transitions.blank_run())
-    transitions.assume(0.6, np.bincount(labels, minlength=classes) / len(labels))
-    for _ in range(15):
-        transitions.refit(Beliefs(np.stack([labels, rivals]), np.stack([belief, 1 - belief]), classes))
-    return convert_to_numpy(transitions.likelihoods(convert_to_tensor(np.arange(classes, dtype="int32")))).T
-
-
-@given(st.integers(2, 12), st.floats(0, 0.6), st.floats(0, 0.4))
-def test_transitions_recover_a_background_and_a_flipped_pair(classes, spread, flipped):
-    truth = np.arange(2000 * classes) % classes
-    labels = kj.noise.symmetric(kj.noise.asymmetric(truth, flipped, {0: 1}, seed=0), spread, seed=1)
-    matrix = fitted_matrix(truth, labels, classes)
-    np.testing.assert_allclose(matrix.sum(axis=1), 1, atol=1e-4)
-    np.testing.assert_allclose(matrix, pd.crosstab(truth, labels, normalize="index"), atol=0.05)
-
-
-def test_a_pair_is_never_taken_to_outvote_the_truth():
-    truth = np.arange(3000) % 3
-    matrix = fitted_matrix(truth, kj.noise.asymmetric(truth, 0.8, {0: 1}, seed=0), 3)
-    assert matrix[0, 0] > matrix[0, 1] > 0.4
-
-
-def test_targets_match_a_hand_calculation():
-    teacher = semi(2)
-    teacher.state.run.allocate(teacher._preset.blank_run())
-    teacher._preset.transitions.assume(0.6, np.array([0.5, 0.5]))  # A label is right 70% of the time.
-    teacher.state.run.put(table_share=0.4)
-    # A trusted label, a rejected one, none, and a confirmed one.
-    rows = {"given_share": [1, 0, 0, 1], "suggested": [0] * 4, "suggested_share": [0, 0.5, 0.5, 0]}
-    rows = {name: convert_to_tensor(column, "float32") for name, column in (rows | {"confirmed": [0, 0, 0, 1]}).items()}
-    labels, p = convert_to_tensor([1, 1, UNLABELLED, 1], "int32"), convert_to_tensor([[0.8, 0.2]] * 4, "float32")
-    posterior = 0.2 * 0.7 / (0.2 * 0.7 + 0.8 * 0.3)
-    second = np.array([0.6 * posterior + 0.4, 0.6 * posterior + 0.4 * 0.1, 0.6 * 0.2 + 0.4 * 0.1, 1])
-    np.testing.assert_allclose(convert_to_numpy(teacher._preset.targets(rows, labels, p)).T, [1 - second, second], 1e-5)
+def test_what_a_label_leaves_goes_to_the_likeliest_class():
+    preset, labels = semi(2)._preset, np.array([1, UNLABELLED])
+    preset.run.allocate(preset.blank_run() | {"selecting": np.float32(1)})
+    seen = Evidence(np.array([[1, 0], [0, 1]]), np.log([[0.2, 0.1], [0.8, 0.9]], dtype="float32"), 2)
+    explained = NoiseModel(np.array([0.5, 0.5]), 0).with_rates(0.6).explain(seen)
+    shares, kept = preset.shares(seen, explained, np.ones((1, 2), int), labels), 0.2 * 0.4 / (0.2 * 0.4 + 0.3)
+    np.testing.assert_allclose(list(shares.values()), [[kept, 0], [(1 - kept) * 0.8, 0.9], [0, 1]], atol=1e-6)
 
 
 def test_under_heavy_noise_every_sample_trains_and_the_wrong_labels_are_found():
     data, teacher = blobs(size=1500, classes=5, noise=0.75), semi(5)
     seen = spy_on_steps(teacher)
     history = fit(teacher, data.x, data.y, epochs=12, batch_size=100).history
-    assert sorted(np.concatenate(seen["train_step"][-15:])) == list(range(1500))
+    assert sorted(
+        [*np.concatenate(seen["train_step"][-15:])[-1500 + len(held := teacher._preset.watched) :], *held]
+    ) == list(range(1500))
     assert accuracy(teacher, data.x, data.truth) > 0.95 and f1(flagged(teacher), data.wrong) > 0.95
     assert history["trusted"][-1] == pytest.approx(1 - data.wrong.mean(), abs=0.05)
     assert teacher.noise_rate == pytest.approx(data.wrong.mean(), abs=0.04)
@@ -79,17 +45,10 @@ def test_under_heavy_noise_every_sample_trains_and_the_wrong_labels_are_found():
     assert (teacher.state.table.column("suggested") == data.truth)[rejected].mean() > 0.95
 
 
-def test_a_set_too_small_to_audit_gets_the_short_warmup_and_firm_suggestions():
+def test_a_small_set():
     data, teacher = blobs(size=150), semi()
     trusted = fit(teacher, data.x, data.y, epochs=14).history["trusted"]
-    assert trusted[2] < 1 and teacher.state.run.get("table_share") == 1 and f1(flagged(teacher), data.wrong) > 0.9
-
-
-def test_in_a_long_run_a_rejected_label_loses_all_its_say():
-    data, teacher, shares = blobs(size=1500), semi(warmup_epochs=5), []
-    record = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: shares.append(teacher.state.run.get("table_share")))
-    fit(teacher, data.x, data.y, epochs=21, batch_size=250, callbacks=[record])
-    np.testing.assert_allclose(np.take(shares, [4, 10, 15, 20]), [0, 0.6, 0.8, 1], atol=0.01)
+    assert trusted[-1] == pytest.approx(1 - data.wrong.mean(), abs=0.02) and f1(flagged(teacher), data.wrong) > 0.95
 
 
 def test_rows_with_no_label_are_trained_on_and_get_their_class():
@@ -102,7 +61,7 @@ def test_rows_with_no_label_are_trained_on_and_get_their_class():
     )
     labelled, truth = labelled[:480], data.truth[:480]
     assert labelled[np.concatenate(seen["train_step"][:20])].all()  # Warm-up has nothing to teach the others.
-    assert sorted(np.concatenate(seen["train_step"][-15:])) == list(range(480))
+    assert sorted({*np.concatenate(seen["train_step"][-15:]), *teacher._preset.watched}) == list(range(480))
     assert (teacher.pred_probs().argmax(1) == truth).mean() > 0.98 and not teacher.selected[~labelled].any()
     assert (teacher.state.table.column("suggested") == truth)[~labelled].mean() > 0.98
     assert sorted(teacher.label_report()["id"]) == list(np.flatnonzero(labelled))

@@ -142,10 +142,14 @@ def test_image_folders_are_reported_by_file(tf, tmp_path):
     decoded, files = [], training.listing.files
     counting = dataclasses.replace(files, decode=lambda path: decoded.append(path) or files.decode(path))
     training.listing = dataclasses.replace(training.listing, files=counting)
-    seen = spy_on_steps(teacher)
+    seen, before = spy_on_steps(teacher), teacher._steps.rows_run.total()
+
+    def rows_run():
+        return teacher._steps.rows_run.total() - before
+
     fit(teacher, training, epochs=2)
     assert teacher.state.run.get("epochs_done") == 27 and teacher.label_report()["id"].isin(paths).all()
-    assert 0 < sum(map(len, seen["train_step"])) < 200 and len(decoded) <= 64 + 16 * sum(map(len, seen.values()))
+    assert 0 < sum(map(len, seen["train_step"])) < 200 and len(decoded) <= 64 + rows_run()
     np.testing.assert_array_equal(
         files[:1][0],
         next(

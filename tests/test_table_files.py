@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from keras_jump.workflow.checking import labels as screening
 from keras_jump.workflow.console import Console
-from keras_jump.workflow.features import columns
+from keras_jump.workflow.features.column_kinds import Wishes, describe
 from keras_jump.workflow.reading import opening
 from keras_jump.workflow.reading.arrays import Array
 from keras_jump.workflow.reading.numbers import Numbers
@@ -38,7 +38,7 @@ VARIANTS = {
 
 def read(path, label_column=None):
     samples, _ = opening.read_labelled(path, label_column, [])
-    used = columns.describe(samples.content, (), [], [])
+    used = describe(samples.content, samples.labels, Wishes(), [])
     return samples, {column.name: column.values(samples.content) for column in used}
 
 
@@ -101,7 +101,7 @@ def test_what_each_column_is_taken_for():
             "remark": [f"it broke after {n} days" for n in range(60)],
         }
     ).astype(str)
-    used = {column.name: column for column in columns.describe(Table(table), (), [], notes)}
+    used = {column.name: column for column in describe(Table(table), np.resize(["a", "b"], 60), Wishes(), notes)}
     kinds = {"income": "number", "store_id": "number", "weight": "number", "city": "category", "remark": "text"}
     assert {name: column.kind for name, column in used.items()} == kinds
     assert len(used["city"].categories) == 2 and "'oops' in row 0" in notes[0]

@@ -18,8 +18,10 @@ from helpers import blobs, f1, picture_folder, run_python, table_file, tensorflo
 from PIL import Image
 
 import keras_jump as kj
-from keras_jump.workflow.console import TrainingBar
+from keras_jump.workflow.checking.dataset import checked
+from keras_jump.workflow.console import Console, TrainingBar
 from keras_jump.workflow.features import pretrained
+from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading import opening
 from keras_jump.workflow.run_folder import RunFolder
 
@@ -333,3 +335,23 @@ def test_a_stopped_run_of_format_1_goes_on(tmp_path, capsys):
 def test_a_tfds_set_by_name(tfds_fashion, tmp_path):
     result = train("fashion_mnist", tmp_path, epochs=5)
     assert result.samples == 400 and "Ankle boot" in result.class_names and result.test_accuracy > 0.6
+
+
+@pytest.mark.parametrize("name", ["t.csv", "posts.csv"])
+def test_a_stopped_run_of_format_2_goes_on_with_the_network_that_it_had(tmp_path, capsys, name):
+    with zipfile.ZipFile(Path(__file__).with_name("saved") / "stopped-runs-v2.zip") as archive:
+        archive.extractall(tmp_path)
+    result = train(tmp_path / name, tmp_path / f"run-{name}", epochs=6, verbose=True)
+    assert "after epoch 3" in capsys.readouterr().out and result.samples == 90
+    assert json.loads((result.folder / "run.json").read_text())["choices"]["Backbone"].startswith(("mlp", "embedding"))
+
+
+def test_a_run_of_format_2_keeps_the_rows_that_a_split_column_now_sets_aside(tmp_path):
+    data = blobs(60)
+    frame = pd.DataFrame({"x": data.x[:, 0], "split": ["train", "test"] * 30, "label": data.y})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    samples = opening.read_labelled(tmp_path / "t.csv", None, [], split=False)[0]
+    identity = checked("", samples, None, (), Options(epochs=1), Console(False)).identity
+    (tmp_path / "run/checkpoint").mkdir(parents=True)
+    (tmp_path / "run/checkpoint/run.json").write_text(json.dumps({"format_version": 2, "identity": identity}))
+    assert train(tmp_path / "t.csv", tmp_path / "run", epochs=1).samples == 60

@@ -15,6 +15,7 @@ from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.record import UNSEEN
 from keras_jump.data.source import Batch, EpochPlan, Source
 from keras_jump.engine import storage
+from keras_jump.engine.averaging import WeightAverage
 from keras_jump.engine.base import Augment, SelectiveModel
 from keras_jump.engine.method import Logs, Method
 from keras_jump.engine.steps import Step
@@ -95,7 +96,7 @@ class Baseline(SelectiveModel, Method):
         **options: Any,
     ) -> None:
         classes = Classes(num_classes, class_names)
-        super().__init__(backbone, classes, seed, self._average_momentum, name=name, dtype=dtype)
+        super().__init__(backbone, classes, seed, WeightAverage(self._average_momentum), name=name, dtype=dtype)
         if unknown := set(options) - set(known := self.option_names()):
             raise ValueError(f"{type(self).__name__} has no option {min(unknown)!r}. It has {', '.join(known)}.")
         self.options = self.Options(**options)
@@ -222,11 +223,10 @@ class Baseline(SelectiveModel, Method):
             self._follow_schedule(epoch)
         self.state.run.put(selecting=epoch >= self.epoch_at(getattr(self.options, "warmup", 0)))
         chosen = self.select(source, epoch)
-        return [
-            EpochPlan.training(np.ones(self.state.table.size, bool) if chosen is None or not chosen.any() else chosen)
-        ]
+        return [EpochPlan(np.ones(self.state.table.size, bool) if chosen is None or not chosen.any() else chosen)]
 
     def review_epoch(self, source: Source) -> Logs:
+        self.state.average.keep()
         flags = self.state.table.column("flags")[source.record.labels != UNSEEN] > 0
         logs = {"trusted": float(flags[:, 0].mean())}
         if flags.shape[1] == 2:

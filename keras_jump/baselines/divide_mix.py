@@ -97,7 +97,7 @@ class DivideMix(Baseline):
         if since < 0:
             return plans
         plans = [
-            EpochPlan.training(clean if clean.any() else ~clean, partners=clean if clean.all() else ~clean, step=step)
+            EpochPlan(clean if clean.any() else ~clean, partners=clean if clean.all() else ~clean, step=step)
             for clean, step in zip(
                 self.state.table.column("flags").T[::-1] > 0, ("train_first", "train_second"), strict=False
             )

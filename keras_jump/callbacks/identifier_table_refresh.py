@@ -10,12 +10,12 @@ from keras_jump.engine.base import SelectiveModel
 class IdentifierTableRefresh(keras.callbacks.Callback):
     """Rewrites each sample's flag on only a share of its visits.
 
-    Without this callback every visit rewrites the flag, and the default preset scores a
-    rejected sample again every fourth epoch. With it, both happen at `rate`. The paper
+    Without this callback every visit rewrites the flag, and the default preset judges all
+    samples after at least every fourth epoch. With it, both happen at `rate`. The paper
     finds fewer than ten rewrites in a run too few.
 
     Args:
-        rate: Above 0 and at most 1. The samples take turns, so as many are due each epoch.
+        rate: Above 0 and at most 1. Under `"paper"` the samples take turns, so as many are due each epoch.
 
     Example:
 

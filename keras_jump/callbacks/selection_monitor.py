@@ -78,7 +78,7 @@ class SelectionMonitor(keras.callbacks.Callback):
             self._writer = self._writer or BoardWriter(self.log_dir)
             self._writer.scalars(epoch, self.history[-1])
             if "variance" in teacher.state.table.by_name:
-                variances = teacher.state.table.column("variance")[teacher.state.table.column("visits") > 0]
+                variances = teacher.state.table.column("variance")[teacher.state.table.column("belief") > 0]
                 self._writer.histogram(epoch, "log10_variance", np.log10(variances.astype("float64") + 1e-12))
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:

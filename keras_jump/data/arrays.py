@@ -16,6 +16,7 @@ from keras_jump.data.source import EpochPlan, Request, Source, interleave, split
 from keras_jump.system.limits import MAX_SAMPLES, check_limit
 
 CHUNK_VALUES = 1 << 22  # Memory maps are read in pieces of about this many values.
+SCORED_VALUES, SCORED_ROWS = 1 << 17, 256  # Small inputs are scored in larger batches than they train in.
 
 
 def array_rows(x: Any, y: Any, sample_weight: Any, classes: Classes, *, learn_names: bool = False) -> tuple[Rows, bool]:
@@ -84,11 +85,13 @@ class ArraySource(Source):
         self.loads_slowly = self.record.of_files = isinstance(rows.x, FileRows)
         self.example = rows[:: math.ceil(len(rows) / 64)]
         self.position = 0
+        values = sum(math.prod(array.shape[1:]) for array in tree.flatten(rows.x))
+        self.scored_a_batch = max(self.batch_size, min(SCORED_VALUES // max(1, values), SCORED_ROWS, len(rows)))
 
     def count_steps(self, plan: EpochPlan) -> int:
         return self.steps or math.ceil(np.count_nonzero(plan.train) / self.trained_a_batch(plan))
 
-    def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[bool, Request]]:
+    def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[Request]:
         order = np.flatnonzero(plan.train)
         if self.shuffle:
             rng.shuffle(order)
@@ -96,19 +99,13 @@ class ArraySource(Source):
             count = self.count_steps(plan) * self.trained_a_batch(plan)
             partners = rng.permutation(np.flatnonzero(plan.partners))
             order = interleave(np.resize(order, count), np.resize(partners, count))
-            yield from ((True, part) for part in split(self.rows, order, 2 * self.trained_a_batch(plan), pad=False))
+            yield from split(self.rows, order, 2 * self.trained_a_batch(plan), pad=False)
             return
-        passes = 1.0
         if self.steps and self.steps != math.ceil(len(order) / self.batch_size):
             # Unshuffled, an epoch goes on from where the last one stopped.
-            passes = self.steps * self.batch_size / len(order)
             order = np.resize(np.roll(order, -self.position), self.steps * self.batch_size)
             self.position += 0 if self.shuffle else len(order)
-        yield from ((True, request) for request in split(self.rows, order, self.batch_size, pad=plan.pad))
-        due = np.flatnonzero(plan.score)
-        if passes < 1:
-            due = rng.choice(due, math.ceil(passes * len(due)), replace=False)
-        yield from ((False, request) for request in split(self.rows, due, self.batch_size, pad=True))
+        yield from split(self.rows, order, self.batch_size, pad=plan.pad)
 
     def sweep(self) -> Iterator[Request]:
         return self.lookup(np.arange(len(self.rows)))
@@ -117,4 +114,4 @@ class ArraySource(Source):
         pass
 
     def lookup(self, ids: np.ndarray) -> Iterator[Request]:
-        return split(self.rows, ids, self.batch_size, pad=True)
+        return split(self.rows, ids, self.scored_a_batch, pad=True)

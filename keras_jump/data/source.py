@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Batch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class EpochPlan:
-    """Which samples an epoch trains on, and which it only scores, as masks over the ids.
+    """Which samples an epoch trains on, as a mask over the ids.
 
     Attributes:
         pad: Whether to fill the last batch, so that shapes stay the same as the masks change.
@@ -35,15 +35,9 @@ class EpochPlan:
     """
 
     train: np.ndarray
-    score: np.ndarray
     pad: bool = True
     step: str = "train_step"
     partners: np.ndarray | None = None
-
-    @classmethod
-    def training(cls, train: np.ndarray, **options: Any) -> "EpochPlan":
-        """A plan that scores nothing."""
-        return cls(train, np.zeros_like(train), **options)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,8 +97,8 @@ class Source(abc.ABC):
         """The training steps that `epoch` will give."""
 
     @abc.abstractmethod
-    def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[bool, Request]]:
-        """An epoch's batches, each with whether it is for training or only for scoring."""
+    def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[Request]:
+        """An epoch's batches."""
 
     @abc.abstractmethod
     def sweep(self) -> Iterator[Request]:
@@ -112,7 +106,7 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def retain(self, ids: np.ndarray) -> None:
-        """Announces the ids that `lookup` will be asked for after the next epoch."""
+        """Announces the ids that `lookup` will be asked for after each epoch."""
 
     @abc.abstractmethod
     def lookup(self, ids: np.ndarray) -> Iterator[Request]:

@@ -43,7 +43,7 @@ class StreamSource(Source):
         self.retained: list[Rows] = []
         self._survey()
         self.wanted = np.zeros(len(self.record.labels), bool)
-        self.queues = {True: _Queue(self.batch_size), False: _Queue(self.batch_size)}
+        self.retained_ids: np.ndarray | None = None
         if class_weight:
             self.class_weights = inputs.check_weights(classes.weights(class_weight))
         # A second look shows at once whether ids move, and whether the stream augments.
@@ -162,28 +162,27 @@ class StreamSource(Source):
             return self.plain_steps
         return self.steps or math.ceil(round(share * self.rows_a_pass) / self.trained_a_batch(plan))
 
-    def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[bool, Request]]:
+    def epoch(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[Request]:
         if plan.partners is not None:
-            yield from ((True, request) for request in self._paired(plan, plan.partners, rng))
+            yield from self._paired(plan, plan.partners, rng)
             return
         if self.steps and self.endless is None:
             self.endless = self._passes(rng)
-        steps = 0
+        steps, queue = 0, _Queue(self.batch_size)
         for rows in self.endless or self._one_pass(rng):
             self._keep_wanted(rows)
-            yield from ((False, request) for request in self.queues[False].add(rows, plan.score[rows.ids]))
             if plan.pad:
-                requests = self.queues[True].add(rows, plan.train[rows.ids])
+                requests = queue.add(rows, plan.train[rows.ids])
             else:
                 requests = split(rows, np.flatnonzero(plan.train[rows.ids]), self.batch_size, pad=False)
             for request in requests:
                 if steps != self.steps:
                     steps += 1
-                    yield True, request
+                    yield request
             if steps == self.steps:
                 break
-        for training, queue in self.queues.items():
-            yield from ((training, request) for request in queue.flush() if not (training and self.steps))
+        if not self.steps:
+            yield from queue.flush()
 
     def _paired(self, plan: EpochPlan, partners: np.ndarray, rng: np.random.Generator) -> Iterator[Request]:
         half = self.trained_a_batch(plan)
@@ -210,8 +209,10 @@ class StreamSource(Source):
             yield Request(rows, np.arange(len(rows)), max(len(rows), self.batch_size))
 
     def retain(self, ids: np.ndarray) -> None:
+        if ids is self.retained_ids:
+            return
         row_bytes = sum(array.nbytes for array in tree.flatten(self.example.x)) / len(self.example)
-        self.wanted[:], self.retained = False, []
+        self.wanted[:], self.retained, self.retained_ids = False, [], ids
         self.wanted[ids[: int(RETAINED_BYTES / row_bytes)]] = True
 
     def _keep_wanted(self, rows: Rows) -> None:

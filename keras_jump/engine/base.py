@@ -17,6 +17,7 @@ from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.opening import open_training_data
 from keras_jump.data.source import Batch
 from keras_jump.engine import input_specs, loop, storage, surgery
+from keras_jump.engine.averaging import WeightAverage
 from keras_jump.engine.hub import preprocessing
 from keras_jump.engine.method import Logs, Method
 from keras_jump.engine.metrics import Metrics
@@ -41,7 +42,7 @@ class SelectiveModel(keras.Model):
     _default_batch_size = 32
 
     def __init__(
-        self, backbone: keras.Model, classes: Classes, seed: int | None, average_momentum: float, **kwargs: Any
+        self, backbone: keras.Model, classes: Classes, seed: int | None, average: WeightAverage, **kwargs: Any
     ) -> None:
         # Keras scales the loss only if the outermost model has the backbone's mixed policy too.
         kwargs["dtype"] = kwargs.get("dtype") or surgery.mixed_policy(backbone)
@@ -51,7 +52,7 @@ class SelectiveModel(keras.Model):
             seed = random.randrange(2**30)
             if len(backend.local_rows(self, 1)) < backend.replica_count(self):
                 seed = 0  # Other processes must make the same plans.
-        self.state = State(classes, int(seed) % 2**30, average_momentum)
+        self.state = State(classes, int(seed) % 2**30, average)
         self._state_layers = self.state.groups
         self._tokenizing: preprocessing.Tokenizing | None = None
         self._fitting = False

@@ -1,6 +1,7 @@
 """The loop of `fit`. Keras's own needs epochs of one length, and ours shrink as samples are left out."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -102,7 +103,9 @@ class Fit:
                 logs = self._epoch(epoch, epochs)
         finally:
             self.monitors.release()
-            self.state.average.show(model, average=True)
+            if self.state.epochs_done == 0:  # Stopped within the first epoch, whose work is better than none.
+                self.state.average.keep()
+            self.state.average.show(kept=True)
             self.source.close()
         if logs is not None or restored:
             model.optimizer.finalize_variable_values(model.trainable_weights)
@@ -126,7 +129,7 @@ class Fit:
         state.run.put(stride=max(1, self.source.plain_steps / steps))
         callbacks.set_params({**callbacks.params, "steps": steps})
 
-        self.state.average.show(model, average=False)
+        self.state.average.show(kept=False)
         self.steps.metrics.reset()
         callbacks.on_epoch_begin(epoch)
         self.steps.refresh()
@@ -136,7 +139,7 @@ class Fit:
             return self._diverged(epoch, logs)
         logs |= method.review_epoch(self.source)
         state.run.put(epochs_done=state.epochs_done + 1, next_epoch=epoch + 1)
-        self.state.average.show(model, average=True)
+        self.state.average.show(kept=True)
 
         frequency = self.validation_freq
         due = (epoch + 1) % frequency == 0 if isinstance(frequency, int) else epoch + 1 in frequency
@@ -169,9 +172,6 @@ class Fit:
         work = ((*group, self.steps.load(group[1])) for plan in plans for group in self._executions(plan, rng))
         done = skipped = 0
         for step, requests, batches in one_ahead(work) if self.source.loads_slowly else work:
-            if step == "score_step":
-                self.steps.run(step, requests, loaded=batches)
-                continue
             if heard:
                 self.callbacks.on_train_batch_begin(done)
             logs = self.steps.run(step, requests, loaded=batches)
@@ -186,19 +186,6 @@ class Fit:
 
     def _executions(self, plan: EpochPlan, rng: np.random.Generator) -> Iterator[tuple[str, Sequence[Request]]]:
         """Groups of batches, each with the name of the step that takes it."""
-        size = self.model.steps_per_execution
-        training: list[Request] = []
-        scoring: list[Request] = []
-        for trains, request in self.source.epoch(plan, rng):
-            (training if trains else scoring).append(request)
-            if len(training) == size:
-                yield plan.step, training
-                training = []
-            # Scoring waits for the steps ahead of it, so that grouping does not change what it sees.
-            while not training and len(scoring) >= size:
-                yield "score_step", scoring[:size]
-                scoring = scoring[size:]
-        if training:
-            yield plan.step, training
-        for start in range(0, len(scoring), size):
-            yield "score_step", scoring[start : start + size]
+        requests = self.source.epoch(plan, rng)
+        while group := list(itertools.islice(requests, self.model.steps_per_execution)):
+            yield plan.step, group

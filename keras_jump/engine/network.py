@@ -11,7 +11,7 @@ from keras import layers, ops, tree
 
 from keras_jump import backend
 from keras_jump.backend import Nest, Tensor
-from keras_jump.engine import surgery
+from keras_jump.engine import ensembles, surgery
 from keras_jump.layers import HadamardHead
 from keras_jump.settings import Settings
 
@@ -42,10 +42,13 @@ class Classifier(keras.Layer):
         """Builds from a nest of `keras.Input`."""
         self.input_dtypes = tuple(tensor.dtype for tensor in tree.flatten(inputs))
         features = self.backbone(inputs)
-        self.pool = surgery.pooling_for(features)
+        self.pool = self.pooling_for(features)
         self.pool.name = f"{self.name}_pool"
         self.build_heads(self.pool(features).shape)
         self.built = True
+
+    def pooling_for(self, features: keras.KerasTensor) -> keras.Layer:
+        return surgery.pooling_for(features)
 
     def build_heads(self, shape: tuple[int, ...]) -> None:
         if not self.head.built:
@@ -73,21 +76,38 @@ class Classifier(keras.Layer):
 
 
 class Outputs(NamedTuple):
-    """What the two heads make of a batch, in float32. The classifier's logits are over the temperature."""
+    """What the two heads make of a batch, in float32. The classifier's logits are over the temperature.
+
+    An ensemble's are `(batch, members, classes)`, and their mean predicts. They may be a mix of `experts`'.
+    """
 
     logits: Tensor
     code_logits: Tensor
+    experts: Tensor | None = None
 
     @property
     def probabilities(self) -> Tensor:
-        return ops.stop_gradient(ops.softmax(self.logits))
+        return ops.stop_gradient(ops.softmax(ensembles.joint(self.logits)))
+
+    def of_judges(self, ids: Tensor) -> Tensor:
+        """The logits that each sample gets from the member that it is hidden from, or from the only one."""
+        return self.logits if len(self.logits.shape) == 2 else ensembles.judged(self.logits, ids)
+
+    def log_probabilities(self, ids: Tensor) -> Tensor:
+        """Those that these samples may train. Each expert learns by itself, and the judges teach only the mix."""
+        log_p = ops.log_softmax(self.logits)
+        if self.experts is None:
+            return log_p if len(log_p.shape) == 2 else ensembles.taught(log_p, ids)
+        alone = ops.mean(ops.log_softmax(self.experts), axis=2)
+        return (ensembles.taught(alone, ids) + ensembles.judged(log_p, ids)) / 2
 
 
 class Target(NamedTuple):
-    """The class probabilities to train each row towards, and the row's weight."""
+    """The class probabilities to train each row towards, the row's weight, and the sample that they are of."""
 
     classes: Tensor
     weights: Tensor
+    ids: Tensor
 
 
 class TwoHeads(Classifier):
@@ -102,8 +122,18 @@ class TwoHeads(Classifier):
         seed: int,
         **kwargs: Any,
     ) -> None:
+        if settings.members > 1 and not isinstance(head, ensembles.Heads):
+            if head is not None:
+                raise ValueError("An ensemble gets a head for each member. Pass its backbone alone, without any head.")
+            head = ensembles.Heads(settings.members, num_classes)
         super().__init__(backbone, head, num_classes, seed + 5, name="network", **kwargs)
         self.settings, self.seed = settings, seed
+
+    def pooling_for(self, features: keras.KerasTensor) -> keras.Layer:
+        if self.settings.members == 1:
+            return super().pooling_for(features)
+        ensembles.check_features(self.backbone, features, self.settings.members)
+        return layers.Identity()
 
     def build_heads(self, shape: tuple[int, ...]) -> None:
         super().build_heads(shape)
@@ -112,23 +142,24 @@ class TwoHeads(Classifier):
         self.hadamard_head = HadamardHead(
             self.num_classes, self.settings.code_length, width=width, seed=self.seed, dtype=self.dtype_policy
         )
-        self.hadamard_head.build(shape)
+        self.hadamard_head.build((None, math.prod(shape[2:]) if len(shape) == 4 else shape[-1]))
 
     @property
     def has_one_unit(self) -> bool:
-        return surgery.class_count(self.head) == 1
+        return self.settings.members == 1 and surgery.class_count(self.head) == 1
 
-    def outputs(self, inputs: Nest, training: bool, shared: Tensor = True) -> Outputs:
+    def outputs(self, inputs: Nest, training: bool, shared: bool = False) -> Outputs:
         """Unless `shared`, the Hadamard head's gradient stops short of the backbone."""
         features = self.features(inputs, training)
-        coded = features if shared is True else ops.where(shared, features, ops.stop_gradient(features))
-        return Outputs(self._class_logits(features), self.hadamard_head.logits(coded, training))
+        coded = features if shared else ops.stop_gradient(ensembles.joint(features))
+        experts = features if len(features.shape) == 4 else None
+        return Outputs(self._class_logits(features), self.hadamard_head.logits(coded, training), experts)
 
     def losses_for(self, outputs: Outputs, targets: Sequence[Target]) -> tuple[Tensor, Tensor]:
         """Each row's cross-entropy and its mean bit loss, summed over the targets."""
         head, class_losses, code_losses = self.hadamard_head, 0, 0
-        for classes, weights in targets:
-            class_losses -= weights * ops.sum(classes * ops.log_softmax(outputs.logits), axis=1)
+        for classes, weights, ids in targets:
+            class_losses -= weights * ops.sum(classes * outputs.log_probabilities(ids), axis=1)
             code_losses += weights * ops.mean(head.bit_losses(outputs.code_logits, head.encode(classes)), axis=1)
         return class_losses, code_losses
 
@@ -139,6 +170,8 @@ class TwoHeads(Classifier):
         return ops.var(losses, axis=1) * bits / (bits - 1)
 
     def _class_logits(self, features: Tensor) -> Tensor:
+        if self.settings.members > 1:
+            return self.head(features) / self.settings.temperature
         # From the weights, as the user's own layer may end in a softmax.
         kernel = ops.reshape(ops.cast(self.head.kernel, "float32"), self.head.kernel.shape[-2:])
         logits = ops.matmul(ops.cast(features, "float32"), kernel)
@@ -156,12 +189,14 @@ class TwoHeads(Classifier):
     def call(self, inputs: Nest, training: bool = False) -> Tensor:
         features = self.features(inputs, training)
         if self.settings.predict_with == "classifier":
-            return ops.softmax(self._class_logits(features))
+            return ops.softmax(ensembles.joint(self._class_logits(features)))
         signs = ops.sign(self.hadamard_head.logits(features, training))
         return ops.softmax(self._vote_scale * self.hadamard_head.similarities(signs))
 
     def calibrated_weights(self) -> list[np.ndarray]:
         """The kernel and bias of a Dense layer whose softmax is the classifier's prediction."""
+        if self.settings.members > 1:
+            return [w / self.settings.temperature for w in self.head.as_one()]
         kernel = ops.convert_to_numpy(self.head.kernel).reshape(self.head.kernel.shape[-2:])
         weights = [kernel, ops.convert_to_numpy(self.head.bias) if self.head.use_bias else np.zeros(kernel.shape[1])]
         if self.has_one_unit:
@@ -171,8 +206,11 @@ class TwoHeads(Classifier):
     def plain_model(self, inputs: Nest) -> keras.Model:
         """What `call` computes, in stock layers. It shares the backbone."""
         x = self.pool(surgery.for_inference(self.backbone, inputs))
+        if len(x.shape) == 4:
+            logits = self.head.mixed_plainly(x, 1 / self.settings.temperature)
+            return keras.Model(inputs, layers.Softmax(name="jump_probabilities")(logits), name="jump_classifier")
         if self.settings.predict_with == "classifier":
-            weights = self.calibrated_weights()
+            x, weights = layers.Flatten()(x) if len(x.shape) == 3 else x, self.calibrated_weights()
         else:
             for dense in self.hadamard_head.dense_layers:
                 x = dense(x)

@@ -17,13 +17,13 @@ class State:
     Attributes:
         table: A row for each sample.
         run: What holds for the whole run, such as `epochs_done`.
-        average: The moving average of the weights.
+        average: The moving average of the weights, and those that predict.
         record: Each sample's label and checksum. `None` before the first `fit`.
     """
 
-    def __init__(self, classes: Classes, seed: int, average_momentum: float) -> None:
+    def __init__(self, classes: Classes, seed: int, average: WeightAverage) -> None:
         self.classes, self.seed = classes, seed
-        self.table, self.run, self.average = IdentifierTable(), NamedVariables("run"), WeightAverage(average_momentum)
+        self.table, self.run, self.average = IdentifierTable(), NamedVariables("run"), average
         self.record: SampleRecord | None = None
 
     @property
@@ -53,6 +53,6 @@ class State:
         record.add_missing(self.record)
         self.record = record
         with backend.variable_scope(model):
-            if initial_epoch == 0:
-                self.average.restart(model)
             self.average.follow(model)
+            if initial_epoch == 0:
+                self.average.restart()

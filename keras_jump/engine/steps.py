@@ -10,7 +10,7 @@ from keras import ops
 
 from keras_jump import backend
 from keras_jump.backend import Nest
-from keras_jump.data.source import NO_ID, Batch, Request
+from keras_jump.data.source import Batch, Request
 from keras_jump.engine.metrics import Metrics
 from keras_jump.engine.table import Columns
 
@@ -61,8 +61,6 @@ class Steps:
         self,
         name: str,
         requests: Sequence[Request],
-        *,
-        anonymous: bool = False,
         loaded: list[list[Batch]] | None = None,
     ) -> Nest:
         """Runs the step of that name on each batch, and returns the last one's outputs."""
@@ -74,17 +72,14 @@ class Steps:
             step = self.functions[name]
             self.compiled[name] = backend.compile_step(model, step, variables, per_row_outputs=name in PER_ROW)
         self.rows_run[name] += sum(request.size for request in requests)
-        batches = loaded or self.load(requests)
-        if anonymous:
-            batches = [[s._replace(ids=np.full_like(s.ids, NO_ID)) for s in shares] for shares in batches]
-        return self.compiled[name](batches)
+        return self.compiled[name](loaded or self.load(requests))
 
     def score(self, requests: Iterable[Request], step: str) -> Columns:
-        """Judges samples as if they were new, leaving the table alone. Adds their `id` and `label`."""
+        """The columns that a step of `PER_ROW` gives for these samples, with their `id` and `label`."""
         self.refresh()
         parts = []
         for request in requests:
-            outputs = self.run(step, [request], anonymous=True)
+            outputs = self.run(step, [request])
             part = {name: ops.convert_to_numpy(rows)[: len(request.index)] for name, rows in outputs.items()}
             parts.append({**part, "id": request.rows.ids[request.index], "label": request.rows.labels[request.index]})
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else {}

@@ -51,7 +51,10 @@ class IdentifierTable(NamedVariables):
         return {name: values[:-2] for name, values in self.arrays().items()}
 
     def set_columns(self, **columns: ArrayLike) -> None:
+        self.set_rows(slice(-2), **columns)
+
+    def set_rows(self, ids: np.ndarray | slice, **columns: ArrayLike) -> None:
         for name, values in columns.items():
             whole = self.get(name)
-            whole[:-2] = values
+            whole[ids] = values
             self.put(**{name: whole})

@@ -13,19 +13,22 @@ from keras_jump.experiments import plots
 from keras_jump.experiments.datasets import has_real_noise, make_task
 from keras_jump.experiments.isolation import in_own_process
 from keras_jump.experiments.runs import NONE, Run
+from keras_jump.experiments.tables import bench_table
 from keras_jump.system.files import replacing, sole_use
+from keras_jump.workflow.reading import table_files
 
 OnResult = Callable[[dict[str, Any]], None]
 MEASURES = (
-    *("accuracy", "last_ten_accuracy", "best_accuracy", "published", "precision", "recall", "f1", "flagged"),
-    *("noise_rate", "wrong", "work", "seconds", "peak_memory_mb", "error"),
+    *("accuracy", "last_ten_accuracy", "best_accuracy", "published", "held_out_accuracy", "log_loss", "auc"),
+    *("confidence", "precision", "recall", "flagged", "flag_precision", "f1", "ap", "sure_precision", "noise_rate"),
+    *("wrong", "work", "seconds", "peak_memory_mb", "error"),
 )
 
 
 def bench(
     dataset: str,
     noises: Sequence[str] | None,
-    methods: Sequence[str],
+    methods: Sequence[str] | None,
     out: str | Path,
     *,
     seeds: int = 1,
@@ -38,9 +41,31 @@ def bench(
     stopped goes on from its checkpoint, and one that fails gets a row with its `error` and is tried again next time.
 
     Args:
-        **settings: The other fields of `Run`, such as `backbone`, `epochs`, `limit` and `recipe`.
+        **settings: The other fields of `Run`, such as `backbone`, `epochs`, `limit` and `recipe`. A table
+            takes `label_column`, `limit`, `epochs` and `batch_size`.
     """
-    out, noises = Path(out), noises or ["none" if has_real_noise(dataset) else "sym:0.5"]
+    out, path = Path(out), Path(dataset)
+    if path.suffix.lower() in table_files.SUFFIXES:
+        results = bench_table(dataset, noises, methods, out, seeds, on_result, **settings)
+    elif settings.pop("label_column", None) is None:
+        results = _bench_arrays(dataset, noises, methods or ("jump", "ce"), out, seeds, on_result, settings)
+    else:
+        raise ValueError(f"--label-column names a column of a table, and {dataset} is not one. Leave it out.")
+    results = results.reindex(columns=list(dict.fromkeys([*results, *MEASURES])))
+    summarise(results).to_csv(out / "summary.csv", index=False)
+    return results
+
+
+def _bench_arrays(
+    dataset: str,
+    noises: Sequence[str] | None,
+    methods: Sequence[str],
+    out: Path,
+    seeds: int,
+    on_result: OnResult | None,
+    settings: dict[str, Any],
+) -> pd.DataFrame:
+    noises = noises or ["none" if has_real_noise(dataset) else "sym:0.5"]
     combinations = itertools.product(range(seeds), noises, methods)
     runs = [Run.resolve(method, noise, seed, dataset, **settings) for seed, noise, method in combinations]
     for run in runs:  # A slip in the last setting should not surface hours from now.
@@ -55,7 +80,6 @@ def bench(
                 on_result(rows[-1])
     results = pd.DataFrame(rows)
     results = results.reindex(columns=list(dict.fromkeys([*results, *MEASURES])))
-    summarise(results).to_csv(out / "summary.csv", index=False)
     plots.curves(histories(results, out), ["test_accuracy"], out / "accuracy.png")
     plots.accuracy_against_time(results, out / "time.png")
     return results

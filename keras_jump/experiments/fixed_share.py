@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from keras_jump.engine.table import Columns
+from keras_jump.backend import Tensor
+from keras_jump.engine.table import TableRows
 from keras_jump.selection.default import Default
-from keras_jump.selection.posterior import Beliefs
 from keras_jump.teacher import JumpTeacher
 
 
 class _FixedSharePreset(Default):
     share = 1.0
 
-    def judge(self, beliefs: Beliefs, columns: Columns, judged: np.ndarray) -> np.ndarray:
-        count = len(super().judge(beliefs, columns, judged))
+    def verdicts(self) -> np.ndarray:
+        count = len(super().verdicts())
         return np.arange(count) < self.share * count
 
-    def mastered(self, columns: Columns) -> np.ndarray:
-        return np.zeros_like(super().mastered(columns))
+    def mastered(self, rows: TableRows) -> Tensor:
+        return rows["variance"] < 0
 
 
 class FixedShare(JumpTeacher):

@@ -13,7 +13,7 @@ from keras_jump import backend
 from keras_jump.callbacks import Resume, SelectionMonitor
 from keras_jump.data.inputs import batches
 from keras_jump.engine.checkpoints import Progress
-from keras_jump.experiments import methods
+from keras_jump.experiments import methods, scores
 from keras_jump.experiments.datasets import Task, make_task
 from keras_jump.experiments.runs import JUMP_PRESETS, STOCK, Run
 from keras_jump.system import hardware
@@ -25,11 +25,15 @@ SELECTION = {"selected": "trusted", "precision": "precision", "recall": "recall"
 
 
 def predicted_classes(model: keras.Model, x: Any) -> np.ndarray:
+    return np.asarray(_predictions(model, x).argmax(axis=1))
+
+
+def _predictions(model: keras.Model, x: Any) -> np.ndarray:
     values = TEST_VALUES["gpu" if backend.gpu_capability() else "cpu"]
     size = int(np.clip(values // math.prod(x.shape[1:]), 16, 1000))
     # Not `predict_on_batch`: on JAX with `steps_per_execution`, Keras 3.16 takes its rows for batches.
     outputs = model.predict(((part,) for part in batches(x, len(x), size)), steps=math.ceil(len(x) / size), verbose=0)
-    return np.asarray(keras.tree.flatten(outputs)[0].argmax(axis=1))
+    return np.asarray(keras.tree.flatten(outputs)[0])
 
 
 class Recorder(keras.callbacks.Callback):
@@ -91,10 +95,8 @@ def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
     selective = run.name not in STOCK
     recorder = Recorder(task, board, selective)
     with hardware.computing_in(run.dtype):
-        model, flagged = methods.train(
-            run, task, [recorder, *([_UntimedResume(folder, recorder)] if selective else [])]
-        )
-    reporting = time.perf_counter() - recorder.clock if flagged is not None else 0
+        model, report = methods.train(run, task, [recorder, *([_UntimedResume(folder, recorder)] if selective else [])])
+    reporting = time.perf_counter() - recorder.clock if report is not None else 0
     history = pd.DataFrame({key: pd.Series(values) for key, values in model.history.history.items()})
     # Early stopping ends with the weights of its best epoch.
     final = [history["val_accuracy"].idxmax()] if "val_accuracy" in history else history.index[-_last_epochs(run) :]
@@ -117,10 +119,10 @@ def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
         "wrong": None if task.truth is None else task.wrong.mean(),
         "class_recalls": " ".join(f"{recall:.3f}" for recall in recalls),
     }
-    if flagged is not None:
-        measures |= {"flagged": flagged.mean(), "noise_rate": getattr(model, "noise_rate", flagged.mean())}
-        if measures["wrong"]:
-            measures["f1"] = 2 * (flagged & task.wrong).sum() / (flagged.sum() + task.wrong.sum())
+    measures = scores.of_predictions(_predictions(model, task.x_test), task.y_test) | measures
+    if report is not None:
+        measures |= scores.of_report(report, None if task.truth is None else task.wrong)
+        measures["noise_rate"] = getattr(model, "noise_rate", measures["flagged"])
     if task.second_test:
         measures["second_test_accuracy"] = (predicted_classes(model, task.second_test[0]) == task.second_test[1]).mean()
     return measures | {"device": backend.device_name(), "versions": hardware.versions()}

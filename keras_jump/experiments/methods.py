@@ -1,7 +1,6 @@
 """Makes and trains the model of a run."""
 
 import dataclasses
-import importlib.util
 import runpy
 from pathlib import Path
 from typing import Any
@@ -62,8 +61,7 @@ def check(run: Run) -> None:
         known = baseline_class(run.name)[0].option_names()
     if unknown := set(parse_method(run.method)[1]) - {*known, *vars(run)}:
         raise ValueError(f"{run.name} has no option {min(unknown)!r}. It has: {', '.join(known) or 'none'}.")
-    if run.name == "cleanlab" and importlib.util.find_spec("cleanlab") is None:
-        raise ValueError("The method `cleanlab` needs that package. Run `pip install cleanlab`.")
+    stock.check_installed([run.name])
     backbones.builder(run.backbone)
 
 
@@ -119,8 +117,7 @@ def _teacher(run: Run, task: Task, callbacks: list[Any]) -> JumpTeacher:
     if rate := options.pop("refresh_rate", None):
         callbacks.append(IdentifierTableRefresh(rate))
     if paper := run.paper:
-        if run.name != "jump-semi":
-            preset = dataclasses.replace(preset, warmup_share=paper.warmup_epochs / paper.epochs)
+        preset = dataclasses.replace(preset, warmup_share=max(preset.warmup_share, paper.warmup_epochs / paper.epochs))
         options.setdefault("predict_with", paper.predict_with if run.name == "jump-paper" else "classifier")
         if run.optimizer == OWN:
             callbacks.append(keras.callbacks.LearningRateScheduler(lambda epoch: paper.rate_at(epoch / run.epochs)))
@@ -130,8 +127,8 @@ def _teacher(run: Run, task: Task, callbacks: list[Any]) -> JumpTeacher:
     return JumpTeacher(**arguments) if share is None else FixedShare(share, **arguments)
 
 
-def train(run: Run, task: Task, callbacks: list[Any]) -> tuple[keras.Model, np.ndarray | None]:
-    """The trained model, and which labels it calls wrong, if it reports on them."""
+def train(run: Run, task: Task, callbacks: list[Any]) -> stock.Trained:
+    """The trained model, and its label report if it makes one."""
     fitting: dict[str, Any] = {"batch_size": run.batch_size, "epochs": run.epochs, "verbose": 0}
     if run.name in STOCK:
 
@@ -154,6 +151,4 @@ def train(run: Run, task: Task, callbacks: list[Any]) -> tuple[keras.Model, np.n
         fitting |= {"steps_per_epoch": run.paper.balanced_steps, "class_weight": dict(enumerate(weights))}
     model.compile(optimizer_for(run), **hardware.compile_options())
     model.fit(task.x, task.labels, callbacks=callbacks, **fitting)
-    if not isinstance(model, JumpTeacher):
-        return model, None
-    return model, model.label_report().sort_values("id")["is_label_issue"].to_numpy()
+    return model, model.label_report() if isinstance(model, JumpTeacher) else None

@@ -11,8 +11,8 @@ from keras_jump.experiments.bench import OnResult, bench, histories
 from keras_jump.experiments.datasets import RANDOM
 
 METHODS = ("plain", "jump:trusted=0.55", "jump:trusted=0.28", "jump-paper", "co-teaching", "dividemix")
-# The default scores all rejected samples in the first two epochs of selection, so the fourth is the first usual one.
-RANDOM_SETTINGS: dict[str, Any] = {"recipe": "cifar10", "limit": 1280, "epochs": 4}
+# From its tenth epoch, the default judges all samples once in four. So a usual epoch is the mean of the last four.
+RANDOM_SETTINGS: dict[str, Any] = {"recipe": "cifar10", "limit": 640, "epochs": 13}
 
 
 def speed(
@@ -39,7 +39,7 @@ def speed(
         epochs = histories(results, Path(out or scratch))
     if results["error"].notna().any():
         raise ChildProcessError(f"A run failed: {results['error'].dropna().iloc[0]}")
-    last = epochs.groupby(["method", "seed"]).tail(1).groupby("method")["seconds"].mean()
+    last = epochs.groupby(["method", "seed"]).tail(4).groupby("method")["seconds"].mean()
     means = results.groupby("method", sort=False).mean(numeric_only=True)
     table = {
         "last_epoch_images_per_second": means["samples"] / last,

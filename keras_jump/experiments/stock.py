@@ -1,10 +1,12 @@
-"""Yardsticks that are trained by Keras's own `fit`. Each returns its model, and the labels that it flags."""
+"""Yardsticks that are trained by Keras's own `fit`. Each returns its model, and any label report."""
 
-from collections.abc import Callable
+import importlib.util
+from collections.abc import Callable, Collection
 from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 from keras import ops
 from sklearn.model_selection import StratifiedKFold
 
@@ -12,7 +14,7 @@ from keras_jump.experiments.datasets import Task
 from keras_jump.layers import HadamardHead
 
 Parts = Callable[[], tuple[keras.Model, keras.Optimizer]]  # A new backbone and optimizer.
-Trained = tuple[keras.Model, np.ndarray | None]
+Trained = tuple[keras.Model, pd.DataFrame | None]
 
 
 def _fit(parts: Parts, task: Task, rows: Any, metrics: list[str] | None = None, **fitting: Any) -> keras.Model:
@@ -57,10 +59,23 @@ def plain_two_heads(parts: Parts, task: Task, fitting: dict[str, Any], callbacks
 
 def cleanlab(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any]) -> Trained:
     """cleanlab's `find_label_issues` on five-fold predictions, then training without the flagged rows."""
-    from cleanlab.filter import find_label_issues
-
     probabilities = np.zeros((len(task.x), task.num_classes))
     for rows, held in StratifiedKFold(5, shuffle=True).split(task.labels, task.labels):
         probabilities[held] = _fit(parts, task, rows, **fitting).predict(task.x[held], batch_size=500, verbose=0)
-    flagged = find_label_issues(task.labels, probabilities, n_jobs=1)
-    return _fit(parts, task, ~flagged, callbacks=callbacks, **fitting), flagged
+    report = cleanlab_report(task.labels, probabilities)
+    flagged = report.sort_index()["is_label_issue"].to_numpy()
+    return _fit(parts, task, ~flagged, callbacks=callbacks, **fitting), report
+
+
+def cleanlab_report(labels: np.ndarray, held_out: np.ndarray) -> pd.DataFrame:
+    """Its flags on these probabilities, in the order of its default score."""
+    from cleanlab.filter import find_label_issues
+
+    report = pd.DataFrame({"id": range(len(labels)), "is_label_issue": find_label_issues(labels, held_out, n_jobs=1)})
+    return report.iloc[np.argsort(held_out[report["id"], labels], kind="stable")]
+
+
+def check_installed(methods: Collection[str]) -> None:
+    for name in {"cleanlab", "lightgbm"} & set(methods):
+        if importlib.util.find_spec(name) is None:
+            raise ValueError(f"The method `{name}` needs that package. Run `pip install {name}`.")

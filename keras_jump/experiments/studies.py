@@ -1,4 +1,4 @@
-"""The paper's studies. Each is a benchmark of one method's variants."""
+"""The paper's studies, and one of the default's ingredients. Each is a benchmark of one method's variants."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -24,6 +24,7 @@ class Study:
     curves: tuple[str, ...] = ("test_accuracy", "precision")
     quick: dict[str, Any] = dataclasses.field(default_factory=dict)
     paper: dict[str, Any] = dataclasses.field(default_factory=dict)
+    measures: tuple[str, ...] = ("accuracy", "accuracy_deviation", "best_accuracy", "precision", "recall")
 
 
 def _sweep(option: str, values: Iterable[Any], fixed: str = "") -> dict[str, str]:
@@ -50,6 +51,21 @@ STUDIES = {
         },
         TWO_RATES,
         quick={"backbone": "small-cnn", "epochs": 20, "augment": "blended"},
+    ),
+    "ingredients": Study(
+        {
+            "all": "jump",
+            "none held out": "jump:held_share=0",
+            "no test of the evidence": "jump:deviations=0:strong_gain=0",
+            "no draws by frequency": "jump:strong_gain=1e9",
+            "no plausible draws": "jump:flatness=0",
+            "no rejection": "jump:reject_below=0",
+            "no rest": "jump:rest_rate=0",
+            "no average": "jump:average_momentum=0",
+        },
+        ("none", "instance:0.4", "longtail:0.3"),
+        ("test_accuracy", "work"),
+        measures=("accuracy", "log_loss", "flagged", "f1", "work"),
     ),
     "code-length": Study(_sweep("code_length", (8, 16, 32, 64, 128))),
     "threshold": Study(_sweep("threshold", (0.001, 0.005, 0.01, 0.05, 0.1)), ("sym:0.5",)),
@@ -88,7 +104,7 @@ def study(
     plots.curves(epochs, chosen.curves, out / f"{name}.png")
 
     table = summarise(results).set_index(["noise", "method"])
-    table = table[["accuracy", "accuracy_deviation", "best_accuracy", "precision", "recall"]]
+    table = table[list(chosen.measures)]
     final = epochs.groupby(["noise", "method", "seed"]).tail(1).groupby(["noise", "method"])
     more = [column for column in chosen.curves if column not in ("test_accuracy", *table)]
     table = table.join(final[more].mean()).reset_index().rename(columns={"method": "variant"})

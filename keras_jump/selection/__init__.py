@@ -1,1 +1,1 @@
-"""How samples are judged: the evidence kept for each, and the rules that turn it into verdicts."""
+"""How samples are judged: one file a preset, the evidence for each sample, and the model of the noise."""

@@ -1,206 +1,188 @@
-"""The default preset. docs/default-rule.md describes it."""
+"""The default preset. docs/default-rule.md explains it."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Sequence
 
 import numpy as np
 from keras import ops
 
 from keras_jump.backend import Tensor
 from keras_jump.data.source import Batch, EpochPlan, Source
-from keras_jump.engine.method import Arrays, Logs
+from keras_jump.engine.method import Arrays, Logs, zeros
 from keras_jump.engine.network import Outputs, Target
 from keras_jump.engine.table import Columns, TableRows
-from keras_jump.selection import audit
-from keras_jump.selection.posterior import Beliefs, NoiseModel
-from keras_jump.selection.preset import Lesson, Preset, is_due, phases
-from keras_jump.selection.transitions import Transitions, estimate
+from keras_jump.selection import estimating, held_out
+from keras_jump.selection.evidence import TINY, Evidence
+from keras_jump.selection.noise_model import Explanation, NoiseModel
+from keras_jump.selection.preset import Lesson, Preset
+from keras_jump.selection.report import conclusions, likeliest_rival
 
-HELD, COMPARED = 1, 2  # A sample's part in the audit.
-TARGET_COLUMNS = ("given_share", "suggested", "suggested_share")
-MASTERED = 0.8  # The belief in its label above which a sample may rest.
-EARLY_EPOCHS = 2  # Beliefs move fastest just after warm-up, so every rejected sample is scored then.
-STRICT_POWER, LENIENT_POWER = 0.15, 0.5
-FIRST_NOISE = 0.6  # Assumed before any evidence. Too high a guess only slows learning; too low a one can wreck it.
-MOSTLY_WRONG = 0.45, 0.63  # Between these shares of wrong labels, warm-up comes to allow for all the noise.
-
-
-def heaviness(noise: float, label_shares: np.ndarray) -> float:
-    """From 0 to 1, for a share `noise` of random labels. Among few classes, many of those are right by chance."""
-    return float(np.interp(noise * (1 - label_shares @ label_shares), MOSTLY_WRONG, (0, 1)))
+UNKNOWN = 1  # Stored in place of NaN, which has no business among a model's weights. No log-likelihood is above 0.
 
 
 class Default(Preset):
-    """Judges all samples between epochs, and leaves those that need no training out of the batches."""
+    """Judges all samples between epochs, weighs each label by its verdict, and leaves out those that teach nothing.
 
-    @property
-    def transitions(self) -> Transitions:
-        return Transitions(self.run, self.num_classes)
+    Some samples are held out. They show how much the network flatters the labels that it was taught, and when it
+    has begun to get worse.
+    """
 
-    def blank_row(self) -> dict[str, np.ndarray]:
-        row = super().blank_row()
-        zero = np.zeros((), "float32")
-        suggestion = {"given_share": zero + 1, "suggested": zero, "suggested_share": zero}
-        return {**row, **suggestion, "audit": zero, "flags": np.ones_like(row["flags"])}
+    def blank_row(self) -> Arrays:
+        """A visit teaches the label with the weight `given_share`, and the `suggested` class with `suggested_share`."""
+        row = {**super().blank_row(), **zeros("taught", "suggested_share"), "given_share": np.ones((), "float32")}
+        return {**row, "flags": np.ones_like(row["flags"])}
 
-    def blank_run(self) -> dict[str, np.ndarray]:
+    def blank_run(self) -> Arrays:
         return {
             **super().blank_run(),
-            **self.transitions.blank_run(),
-            "class_shares": np.zeros(self.num_classes, "float32"),
-            "audit_gains": np.full(2, -np.inf, "float32"),
-            "strictness": np.ones((), "float32"),
-            "learned": np.zeros((), "float32"),
-            "stalled": np.zeros((), "float32"),
+            **zeros("epochs_overfitted", "presumed", "memorising"),
+            "held_share": np.array(self.settings.held_share, "float32"),
+            "best_fits": np.full(self.settings.most_held, UNKNOWN, "float32"),
         }
 
-    @property
-    def smoothing(self) -> float:
-        return float(self._smoothing(self.run.get))
-
-    def _smoothing(self, read: Callable[[str], Tensor]) -> Tensor:
-        return self.settings.label_smoothing * read("selecting") * (1 - read("strictness"))
-
-    def suggested(self, stored: TableRows, labels: Tensor) -> Tensor:
-        """The table's target, whose sum may fall short of 1."""
-        given, rival = self.one_hot(labels), self.one_hot(stored["suggested"])
-        return stored["given_share"][:, None] * given + stored["suggested_share"][:, None] * rival
-
-    def targets(self, stored: TableRows, labels: Tensor, probabilities: Tensor) -> Tensor:
-        targets = self.suggested(stored, labels) * (1 - self._smoothing(self.run.tensor))
-        targets += (1 - ops.sum(targets, axis=1, keepdims=True)) * self.run.tensor("class_shares")
-        decided = (self.run.tensor("selecting") + stored["confirmed"] > 0)[:, None]
-        return ops.where(decided, targets, self.transitions.posterior(labels, probabilities))
+    # Within a step.
 
     def lesson(self, batch: Batch, stored: TableRows) -> Lesson:
-        def targets(outputs: Outputs) -> list[Target]:
-            return [Target(self.targets(stored, batch.labels, outputs.probabilities), batch.weights)]
+        target = self.target(batch, stored)
+        return Lesson(batch.x, lambda outputs: [target])
 
-        # With targets that are mostly noise, the head's loss would have the backbone give nothing at all.
-        return Lesson(batch.x, targets, codes_train_backbone=self.run.tensor("selecting") > 0)
+    def target(self, batch: Batch, stored: TableRows) -> Target:
+        confirmed = stored["confirmed"]
+        given, suggested = ops.maximum(stored["given_share"], confirmed), stored["suggested_share"] * (1 - confirmed)
+        shares = given[:, None] * self.one_hot(batch.labels) + suggested[:, None] * self.one_hot(stored["suggested"])
+        # A sample that rests in some epochs counts for those too, so that resting changes nothing on average.
+        rests = ops.cast(self.mastered(stored), "float32") * self.run.tensor("selecting") * self.settings.rest_rate
+        total = given + suggested
+        return Target(shares / (total[:, None] + TINY), batch.weights * total / (1 - rests), batch.ids)
 
-    def migrated(self, stored: Arrays, version: int) -> Arrays:
-        """Format 1 allowed for no noise."""
-        added = self.transitions.blank_run() if "run.strictness" in stored else {}
-        return stored | {f"run.{name}": array for name, array in added.items()}
+    def mastered(self, rows: TableRows) -> Tensor:
+        """Whether both heads have learned the label. For a step's rows, and for the host's columns."""
+        return (rows["variance"] < self.settings.threshold) & (rows["belief"] > 0.5)
+
+    def evidence(self, batch: Batch, stored: TableRows, outputs: Outputs, targets: Sequence[Target]) -> TableRows:
+        given, own = self.one_hot(batch.labels), targets[0]
+        push = own.weights * ops.sum(given * (own.classes - outputs.probabilities), axis=1)
+        return {"variance": self.network.bit_variance(outputs, given), "taught": stored["taught"] + push}
+
+    def scores(self, batch: Batch, outputs: Outputs) -> TableRows:
+        return self.seen_closely(batch, outputs, ops.softmax(outputs.of_judges(batch.ids)))
+
+    # Before an epoch.
+
+    def begin_run(self, epochs: int, confirmed: np.ndarray | None) -> None:
+        super().begin_run(epochs, confirmed)
+        vars(self).pop("watched", None)
+
+    @functools.cached_property
+    def watched(self) -> np.ndarray:
+        """The ids that are scored after every epoch. No member judges a sample that it trained on, so any will do."""
+        assert self.state.record is not None
+        share = 1.0 if self.settings.members > 1 else float(self.run.get("held_share")) + 1e-6
+        ids = held_out.choose(self.state.record.labels, share, self.settings.most_held, self.state.seed)
+        return np.asarray(ids[self.table.column("confirmed")[ids] == 0])
+
+    @property
+    def held_out(self) -> np.ndarray:
+        if (record := self.state.record) is None:
+            return super().held_out
+        return record.labels >= 0 if self.settings.members > 1 else np.isin(np.arange(self.table.size), self.watched)
 
     def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> list[EpochPlan]:
-        return [self.plan(source, rng, epochs_left)]
-
-    def plan(self, source: Source, rng: np.random.Generator, epochs_left: int) -> EpochPlan:
-        epoch, warmup_epochs = int(self.run.get("epochs_done")), int(self.run.get("warmup_epochs"))
-        automatic = self.settings.warmup_epochs is None
-        if not self.selecting:
-            waiting = automatic and self.run.get("nothing_learned")
-            if not waiting and (epoch >= warmup_epochs or (automatic and self.run.get("stalled"))):
-                self.start_selecting()
-                source.retain(np.arange(0))
+        harmed = self.settings.warmup_epochs is None and self.run.get("epochs_overfitted") + self.run.get("memorising")
+        if not self.selecting and (self.state.epochs_done >= self.run.get("warmup_epochs") or harmed):
+            self.start_selecting()
+        source.retain(self.watched)
+        available = source.record.labels >= 0
         if self.selecting:
-            return self._select(source.record.labels, epoch, rng)
-        labels = source.record.labels
-        if epoch == 0:
-            shares = np.bincount(labels[labels >= 0], minlength=self.num_classes) / np.count_nonzero(labels >= 0)
-            self.transitions.assume(FIRST_NOISE * heaviness(1, shares), shares)
-        if epoch == 0 and epochs_left > warmup_epochs:  # A run that will never select has nothing to measure.
-            roles = np.zeros(len(labels))
-            held, trained = audit.choose(labels, (labels >= 0) & (self.table.column("confirmed") == 0), rng)
-            roles[held], roles[trained] = HELD, COMPARED
-            self.table.set_columns(audit=roles)
-        roles = self.table.column("audit")
-        source.retain(rng.permutation(np.flatnonzero(roles)))
-        return EpochPlan(train=roles != HELD, score=roles == HELD)
+            self._queue(self.verdicts())
+        train = self.wanted(source.record.labels, rng) if self.selecting else available.copy()
+        if self.settings.members == 1:
+            train[self.watched] = available[self.watched] = False
+        return [EpochPlan(train if (train & available).any() else available)]
+
+    def verdicts(self) -> np.ndarray:
+        """For each id, whether its label is worth a step."""
+        return self.table.column("given_share") >= self.settings.reject_below
+
+    def wanted(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The mask of the samples that an epoch of selection trains on."""
+        mastered = self.mastered({name: self.table.column(name) for name in ("variance", "belief")})
+        return np.asarray(self.selected & ~(mastered & (rng.random(len(labels)) < self.settings.rest_rate)))
+
+    def _queue(self, verdicts: np.ndarray) -> None:
+        flags = np.column_stack([self.table.column("flags")[:, 1:], verdicts])
+        first = self.state.epochs_done == self.run.get("warmup_epochs")  # It has no earlier ones to queue behind.
+        self.table.set_columns(flags=verdicts[:, None] if first else flags)
+
+    # After an epoch.
 
     def review_epoch(self, source: Source) -> Logs:
-        if not self.selecting:
-            self._review_warmup(source)
+        """An epoch that leaves the held-out labels clearly less likely than the best one did changes nothing."""
+        labels, best = source.record.labels, self.run.get("best_fits")
+        best[best == UNKNOWN] = np.nan
+        scored = self.steps.score(source.lookup(self.watched), "score_step")
+        fits, sharpness = self._fits(scored, labels)
+        if held_out.is_worse(fits, best, self.settings.deviations):
+            self.run.put(epochs_overfitted=self.run.get("epochs_overfitted") + 1)
+            return super().review_epoch(source)
+        if self.judging_is_due(source):
+            self._judge(self.steps.score(source.sweep(), "score_step"))
+            before, (fits, sharpness) = fits, self._fits(scored, labels)
+            best += fits - before  # The two are compared under one model of the noise.
+        best = best if np.nansum(best - fits) > 0 else fits
+        self.run.put(best_fits=np.nan_to_num(best, nan=UNKNOWN), epochs_overfitted=0)
+        self.state.average.keep(self.network.head, sharpness)
         return super().review_epoch(source)
 
-    def _review_warmup(self, source: Source) -> None:
-        labels, columns = source.record.labels, self.table.columns()
-        everyone = Beliefs.of(columns, labels, self.num_classes, np.flatnonzero(columns["visits"] > 0))
-        ids = (np.flatnonzero(columns["audit"] == role) for role in (HELD, COMPARED))
-        held, trained = (self.steps.score(source.lookup(part), "score_step") for part in ids)
-        if held and trained:
-            self._audit(held, trained, everyone, first_visits=columns["visits"].max() == 1)
-        self.update_transitions(everyone.lifted(everyone.label_shares()))
+    def _fits(self, scored: Columns, labels: np.ndarray) -> tuple[np.ndarray, float]:
+        """The log-likelihood of each watched label, or NaN, and the sharpness that calibrates the classifier."""
+        fits = np.full(self.settings.most_held, np.nan, "float32")
+        if not scored:
+            return fits, 1.0
+        seen = Evidence.of(scored, scored["label"], self.num_classes)
+        noise = self.kept_noise(labels).fitted(seen)
+        fits[np.searchsorted(self.watched, scored["id"])] = np.log(noise.explain(seen).likelihoods)
+        return fits, noise.sharpness
 
-    def _audit(self, held: Columns, trained: Columns, everyone: Beliefs, *, first_visits: bool) -> None:
-        fresh = [Beliefs.of(scored, scored["label"], self.num_classes) for scored in (held, trained)]
-        chances = [audit.Chances(beliefs.labels, self.transitions.label_chances(beliefs)) for beliefs in fresh]
-        result = audit.Audit.compare(chances[0], chances[1], everyone.label_shares())
-        last_gain, gain_before_last = self.run.get("audit_gains")
-        learned = self.run.get("learned") or audit.deviations_above_chance(fresh[0]) > 2.5
-        if first_visits:  # So far, every belief was formed before its label was taught.
-            learned = learned or audit.deviations_above_chance(everyone) > 3.5
-        self.run.put(
-            strictness=result.strictness,
-            audit_gains=[result.gain, last_gain],
-            stalled=self.has_stalled(result, last_gain, gain_before_last),
-            learned=learned,
-            nothing_learned=not learned and len(held["id"]) >= audit.FEWEST_TO_TEST,
+    def _judge(self, scored: Columns) -> None:
+        """Fits the noise to all samples, and writes what follows for each."""
+        ids, labels, settings = scored["id"], scored["label"], self.settings
+        doubtable = (labels >= 0) & (self.table.column("confirmed")[ids] == 0)
+        counted = np.flatnonzero(doubtable if doubtable.any() else labels >= 0)
+        seen, held, worth = Evidence.of(scored, labels, self.num_classes), np.ones(len(ids), bool), 1.0
+        if settings.members == 1:
+            held, taught = np.isin(ids, self.watched), self.table.column("taught")[ids] * (labels >= 0)
+            some = np.union1d(counted[estimating.spread(len(counted), settings.most_fitted)], np.flatnonzero(held))
+            influence, worth = held_out.own_influence(seen[some], taught[some], held[some], settings.deviations)
+            seen = seen.lowered(influence * taught)
+
+        warmed_up = self.state.epochs_done + 1 >= int(self.run.get("warmup_epochs"))
+        presuming, presumed = warmed_up and settings.members == 1, bool(self.run.get("presumed"))
+        noise, for_training = estimating.estimate(
+            seen[counted], settings, worth, presuming=presuming, presumed=presumed
         )
+        if nothing_learned := held.any() and not self._shows_learning(noise, len(counted), held.sum()):
+            noise = for_training = NoiseModel(noise.label_shares, settings.flatness)
+        self.run.put(nothing_learned=nothing_learned, presumed=presumed or for_training.rates.any() > noise.rates.any())
+        self.run.put(memorising=worth < 0.5 and not nothing_learned)
+        self.keep(noise)
+        for_training = estimating.with_pairs_held_in_check(for_training, settled=warmed_up)
 
-    def update_transitions(self, beliefs: Beliefs) -> None:
-        """So short a warm-up gains from allowing for noise only where it is heavy."""
-        noise, shares = estimate(beliefs)[0].sum(), beliefs.label_shares()
-        self.transitions.assume(noise * heaviness(noise, shares), shares)
+        explained = noise.explain(seen)
+        lessons = explained if for_training is noise else for_training.explain(seen)
+        beliefs = {"belief": explained.beliefs[0].clip(TINY), "rival_belief": explained.in_candidates[1:].T}
+        self.table.set_rows(ids, **beliefs, rivals=scored["rivals"], variance=scored["variance"])
+        shares = self.shares(seen, lessons, likeliest_rival(explained), labels)
+        self.table.set_rows(ids, **conclusions(seen, explained) | shares)
 
-    def has_stalled(self, result: audit.Audit, last_gain: float, gain_before_last: float) -> bool:
-        return result.has_stalled(last_gain, gain_before_last)
+    def _shows_learning(self, noise: NoiseModel, count: int, held: int) -> bool:
+        """Whether the labels are likelier than by their frequencies, by more than so many held ones could miss."""
+        settings = self.settings
+        gain = noise.gain_a_sample(min(count, settings.most_fitted))
+        return bool(2 * gain * max(held, settings.held_share * settings.most_held) > settings.deviations**2)
 
-    def _select(self, labels: np.ndarray, epoch: int, rng: np.random.Generator) -> EpochPlan:
-        columns = self.table.columns()
-        judged, confirmed = (columns["visits"] > 0) & (labels >= 0), columns["confirmed"] > 0
-        verdicts = np.ones(len(labels), bool)  # A sample that has not been seen is trusted.
-        if judged.any():
-            verdicts[judged] = self.judge(Beliefs.of(columns, labels, self.num_classes, judged), columns, judged)
-        else:
-            self.run.put(class_shares=np.full(self.num_classes, 1 / self.num_classes))
-
-        phase = phases(np.arange(len(labels)))
-        refresh_rate = float(self.run.get("refresh_rate"))
-        flags = np.column_stack([columns["flags"][:, 1:], verdicts])
-        if epoch == self.run.get("warmup_epochs"):
-            flags[:] = verdicts[:, None]
-        elif refresh_rate:
-            flags = np.where(is_due(epoch, phase, refresh_rate)[:, None], flags, columns["flags"])
-        trusted = (flags[:, 0] > 0) | confirmed
-        self.complete_targets(columns, labels, trusted)
-        self.table.set_columns(flags=flags, **{name: columns[name] for name in TARGET_COLUMNS})
-
-        resting = self.mastered(columns) & (rng.random(len(labels)) < self.settings.rest_rate)
-        known = labels >= 0
-        train = next(mask for mask in (trusted & ~resting, trusted, known) if (mask & known).any())
-        # One epoch ahead of the flag's rewrite, so that it is made on fresh evidence.
-        due = is_due(epoch + 1, phase, refresh_rate or self.settings.rescore_rate)
-        early = not refresh_rate and epoch < self.run.get("warmup_epochs") + EARLY_EPOCHS
-        return EpochPlan(train, ~trusted & (due | early))
-
-    def mastered(self, columns: Columns) -> np.ndarray:
-        return np.asarray((columns["belief"] > MASTERED) & (columns["variance"] < self.settings.threshold))
-
-    def judge(self, beliefs: Beliefs, columns: Columns, judged: np.ndarray) -> np.ndarray:
-        """Returns the verdicts, and fills in the suggestions in `columns`."""
-        beliefs = beliefs.balanced(self.run.get("class_shares"))
-        noise = NoiseModel(beliefs)
-        misread = noise.misread()
-        noise.discount_confusion()
-        posterior = noise.posterior()
-        self.run.put(class_shares=beliefs.class_shares(posterior))
-        # A network that memorises comes to believe any label that is let in, so it gets less benefit of the doubt.
-        leniency = 1 - float(self.run.get("strictness"))
-        self.suggest(columns, judged, beliefs, posterior, leniency * ~misread)
-        power = STRICT_POWER + leniency * (LENIENT_POWER - STRICT_POWER)  # Bayes' rule would have 1.
-        return np.asarray(misread | ((beliefs.probabilities * noise.likelihoods() ** power).argmax(0) == 0))
-
-    def suggest(
-        self, columns: Columns, judged: np.ndarray, beliefs: Beliefs, posterior: np.ndarray, softness: np.ndarray
-    ) -> None:
-        rival = posterior[1:].argmax(0)[None] + 1
-        columns["given_share"][judged] = 1 - softness * (1 - posterior[0])
-        columns["suggested"][judged] = np.take_along_axis(beliefs.classes, rival, 0)[0]
-        columns["suggested_share"][judged] = softness * np.take_along_axis(posterior, rival, 0)[0]
-
-    def complete_targets(self, columns: Columns, labels: np.ndarray, trusted: np.ndarray) -> None:
-        """Overrules the suggestions in `columns`, now that it is known which labels this epoch trusts."""
-        confirmed = columns["confirmed"] > 0
-        columns["given_share"][confirmed], columns["suggested_share"][confirmed] = 1, 0
+    def shares(self, seen: Evidence, explained: Explanation, rival: np.ndarray, labels: np.ndarray) -> Columns:
+        """The chance that the label came from its own class, and from the rival's. A drawn label teaches nothing."""
+        suggested = np.take_along_axis(explained.from_class, rival, 0)[0]
+        total = explained.likelihoods
+        return {"given_share": (explained.from_class[0] + TINY) / total, "suggested_share": suggested / total}

@@ -1,30 +1,55 @@
 """`preset="paper"`: each visit's own verdict masks a later visit. docs/paper.md describes it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from keras import ops
 
 from keras_jump.backend import Tensor
 from keras_jump.data.source import Batch, EpochPlan, Source
+from keras_jump.engine.method import Arrays, Logs, zeros
 from keras_jump.engine.network import Outputs, Target
-from keras_jump.engine.table import Columns, TableRows
-from keras_jump.selection.findings import Findings
-from keras_jump.selection.preset import Lesson, Preset, is_due, phases
+from keras_jump.engine.table import TableRows
+from keras_jump.selection import estimating, evidence
+from keras_jump.selection.evidence import Evidence
+from keras_jump.selection.preset import Lesson, Preset
+from keras_jump.selection.report import conclusions
+
+PHASES = 1009
+VISIT_WEIGHT = 0.3  # Of one visit in a sample's belief, which ranks the labels in the report.
+
+
+def phases(ids: Tensor) -> Tensor:
+    """Spreads ids evenly from 0 to `PHASES - 1`, in golden-ratio steps."""
+    return ids % PHASES * 624 % PHASES
+
+
+def is_due(turn: Tensor, phase: Tensor, rate: Tensor) -> Tensor:
+    """True on a share `rate` of successive turns, evenly spaced, and staggered by `phases`."""
+    return (turn * rate + (phase + 0.5) / PHASES) % 1 + rate >= 1
 
 
 class Paper(Preset):
     """Every sample is forwarded each epoch, and its stored flag masks its loss."""
 
+    def blank_row(self) -> Arrays:
+        return {**super().blank_row(), **zeros("visits")}
+
     def lesson(self, batch: Batch, stored: TableRows) -> Lesson:
         def targets(outputs: Outputs) -> list[Target]:
             flags = self.new_flags(batch, stored, outputs) if self.settings.jump_step == 1 else stored["flags"]
             mask = ops.maximum(ops.maximum(flags[:, 0], stored["confirmed"]), 1 - self.run.tensor("selecting"))
-            return [Target(self.one_hot(batch.labels), batch.weights * mask)]
+            return [Target(self.one_hot(batch.labels), batch.weights * mask, batch.ids)]
 
-        return Lesson(batch.x, targets, may_be_empty=True)
+        return Lesson(batch.x, targets, codes_train_backbone=True, may_be_empty=True)
 
-    def evidence(self, batch: Batch, stored: TableRows, outputs: Outputs, *, trained: bool) -> TableRows:
-        flags = self.new_flags(batch, stored, outputs)
-        return {**super().evidence(batch, stored, outputs, trained=trained), "flags": flags}
+    def evidence(self, batch: Batch, stored: TableRows, outputs: Outputs, targets: Sequence[Target]) -> TableRows:
+        before = evidence.from_rows(stored, self.one_hot(batch.labels))
+        beliefs = before + ops.where(stored["visits"] > 0, VISIT_WEIGHT, 1.0)[:, None] * (
+            outputs.probabilities - before
+        )
+        verdicts = {"flags": self.new_flags(batch, stored, outputs), "visits": stored["visits"] + 1}
+        return {**self.seen(batch, outputs, beliefs), **verdicts}
 
     def looks_clean(self, batch: Batch, outputs: Outputs) -> Tensor:
         """The single-loss criterion: the Hadamard head has learned the label, or the classifier predicts it."""
@@ -54,7 +79,18 @@ class Paper(Preset):
         if self.state.epochs_done == 0 and self.settings.initial_table != "warmup":
             share = 0.5 if self.settings.initial_table == "random" else 1.0
             self.table.set_columns(flags=rng.random((self.table.size, 1)) < share)
-        return [EpochPlan.training(np.ones(self.table.size, bool), pad=False)]
+        self.is_last_epoch = epochs_left == 1
+        return [EpochPlan(np.ones(self.table.size, bool), pad=False)]
 
-    def overrule(self, findings: Findings, columns: Columns, ids: np.ndarray) -> Findings:
-        return findings.decided(columns["flags"][ids, -1] == 0)
+    def review_epoch(self, source: Source) -> Logs:
+        """The method has only flags. The report's qualities follow from them and the beliefs."""
+        if self.is_last_epoch or self.judging_is_due(source):
+            labels, columns = source.record.labels, self.table.columns()
+            ids = np.flatnonzero(columns["visits"] > 0)
+            seen = Evidence.of(columns, labels, self.num_classes)[ids]
+            self.keep(noise := estimating.from_verdicts(seen, self.issues()[ids], self.settings))
+            self.table.set_rows(ids, **conclusions(seen, noise.explain(seen)))
+        return super().review_epoch(source)
+
+    def issues(self) -> np.ndarray:
+        return np.asarray(self.table.column("flags")[:, -1] == 0)

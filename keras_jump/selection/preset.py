@@ -14,28 +14,19 @@ from keras_jump.engine.method import Arrays, Logs, Method, zeros
 from keras_jump.engine.network import Outputs, Target, TwoHeads
 from keras_jump.engine.state import State
 from keras_jump.engine.steps import Steps
-from keras_jump.engine.table import Columns, TableRows
+from keras_jump.engine.table import TableRows
 from keras_jump.layers.mixup import MixUp
-from keras_jump.selection import belief
-from keras_jump.selection.findings import Findings
-from keras_jump.selection.posterior import Beliefs
+from keras_jump.selection import estimating, evidence, migration
+from keras_jump.selection.evidence import Evidence
+from keras_jump.selection.noise_model import NoiseModel
+from keras_jump.selection.pairs import Pairs
+from keras_jump.selection.report import Report, conclusions
 
 NOTHING_LEARNED = (
     "Nothing could be learned: on samples that were held out of training, the model did no better than chance. "
     "The labels may be random or out of step with the inputs, or the model may need more epochs, scaled inputs "
     "or another learning rate. No label can be judged, so none is flagged and `noise_rate` is NaN."
 )
-PHASES = 1009
-
-
-def phases(ids: Tensor) -> Tensor:
-    """Spreads ids evenly from 0 to `PHASES - 1`, in golden-ratio steps."""
-    return ids % PHASES * 624 % PHASES
-
-
-def is_due(turn: Tensor, phase: Tensor, rate: Tensor) -> Tensor:
-    """True on a share `rate` of successive turns, evenly spaced, and staggered by `phases`."""
-    return (turn * rate + (phase + 0.5) / PHASES) % 1 + rate >= 1
 
 
 class Lesson(NamedTuple):
@@ -49,12 +40,12 @@ class Lesson(NamedTuple):
 
     x: Nest
     targets: Callable[[Outputs], Sequence[Target]]
-    codes_train_backbone: Tensor = True
+    codes_train_backbone: bool = False
     may_be_empty: bool = False
 
 
 class Preset(Method):
-    """A warm-up, and then selection. It keeps nothing itself: all that it learns is in the state."""
+    """A warm-up, and then selection. All that it learns is in the state."""
 
     def __init__(self, network: TwoHeads, state: State, steps: Steps, mixup: MixUp | None = None) -> None:
         self.network, self.state, self.steps, self.mixup = network, state, steps, mixup
@@ -64,31 +55,50 @@ class Preset(Method):
     def blank_row(self) -> Arrays:
         """`flags` holds the verdicts, the next to be used first."""
         return {
-            **belief.blank_row(self.num_classes),
-            "variance": np.ones((), "float32"),
+            **evidence.blank_row(self.num_classes),
+            **dict.fromkeys(("variance", "quality"), np.ones((), "float32")),
             "flags": np.zeros(max(1, self.settings.jump_step - 1), "float32"),
-            **zeros("confirmed"),
+            **zeros("confirmed", "suggested"),
         }
 
     def blank_run(self) -> Arrays:
-        return {**super().blank_run(), **zeros("selecting", "warmup_epochs", "nothing_learned")}
+        return {
+            **super().blank_run(),
+            **zeros("selecting", "warmup_epochs", "nothing_learned", "last_judged"),
+            "noise_rates": np.zeros(3, "float32"),
+            "noise_pairs": Pairs().as_array(self.num_classes),
+        }
+
+    def migrated(self, stored: Arrays, version: int) -> Arrays:
+        return migration.to_format_3(stored, self.blank_row(), self.blank_run(), self.settings, self.num_classes)
 
     # Within a step.
 
     def lesson(self, batch: Batch, stored: TableRows) -> Lesson:
         raise NotImplementedError
 
-    def evidence(self, batch: Batch, stored: TableRows, outputs: Outputs, *, trained: bool) -> TableRows:
-        """The columns that this visit leaves for later ones."""
-        given = self.one_hot(batch.labels)
-        similarities = self.network.hadamard_head.similarities(ops.tanh(outputs.code_logits))
-        updated = belief.update(stored, belief.evidence(outputs.probabilities, similarities), given, trained)
-        return {**updated, "variance": self.network.bit_variance(outputs, given)}
+    def evidence(self, batch: Batch, stored: TableRows, outputs: Outputs, targets: Sequence[Target]) -> TableRows:
+        """The columns that this visit leaves for later ones. One is `variance`."""
+        raise NotImplementedError
 
-    def remember(self, batch: Batch, evidence: TableRows, *, trained: bool) -> None:
-        """Writes the evidence into the table, unless the network has diverged."""
-        finite = ops.isfinite(evidence["belief"] + evidence["variance"])
-        self.table.write(ops.where(finite, batch.ids, NO_ID), evidence)
+    def remember(self, batch: Batch, rows: TableRows) -> None:
+        """Writes into the table, unless the network has diverged."""
+        finite = ops.isfinite(sum(column for column in rows.values() if len(column.shape) == 1))
+        self.table.write(ops.where(finite, batch.ids, NO_ID), rows)
+
+    def seen(self, batch: Batch, outputs: Outputs, probabilities: Tensor) -> TableRows:
+        """What the two heads make of each sample."""
+        given = self.one_hot(batch.labels)
+        return {**evidence.as_rows(probabilities, given), "variance": self.network.bit_variance(outputs, given)}
+
+    def seen_closely(self, batch: Batch, outputs: Outputs, probabilities: Tensor) -> TableRows:
+        """The same with the unlikely classes too, which a fit of the noise needs, and the table does not keep."""
+        bands = evidence.band_beliefs(probabilities, self.one_hot(batch.labels))
+        return {**self.seen(batch, outputs, probabilities), **bands}
+
+    def scores(self, batch: Batch, outputs: Outputs) -> TableRows:
+        """The evidence of a pass over training samples that does not train."""
+        raise NotImplementedError
 
     def labels_to_show(self, batch: Batch, stored: TableRows) -> Tensor:
         """For Keras's metrics, which need a label in every row."""
@@ -113,6 +123,10 @@ class Preset(Method):
         chosen = (self.table.column("flags")[:, 0] + self.table.column("confirmed") > 0) | (not self.selecting)
         return np.asarray(chosen if self.state.record is None else chosen & (self.state.record.labels != UNLABELLED))
 
+    @property
+    def held_out(self) -> np.ndarray:
+        return np.zeros(self.table.size, bool)
+
     def begin_run(self, epochs: int, confirmed: np.ndarray | None) -> None:
         if self.state.epochs_done == 0:
             given = self.settings.warmup_epochs
@@ -121,7 +135,7 @@ class Preset(Method):
             self.table.set_columns(confirmed=confirmed)
 
     def start_selecting(self) -> None:
-        self.run.put(selecting=1, nothing_learned=0, warmup_epochs=self.state.epochs_done)
+        self.run.put(selecting=1, warmup_epochs=self.state.epochs_done)
 
     def review_epoch(self, source: Source) -> Logs:
         return {"trusted": float(self.selected[source.record.labels >= 0].mean())}
@@ -135,44 +149,58 @@ class Preset(Method):
         self.start_selecting()  # Progress has stalled, which is the time to select rather than to stop.
         return True
 
+    def judging_is_due(self, source: Source) -> bool:
+        """At the end of an epoch. A network changes fastest at first, so the waits grow with the run, up to a limit."""
+        last, passes_an_epoch = (
+            int(self.run.get("last_judged")),
+            source.plain_steps * source.batch_size / self.table.size,
+        )
+        longest = 1 / (self.run.get("refresh_rate") or self.settings.rescore_rate) / min(1, passes_an_epoch)
+        return bool(self.state.epochs_done + 1 - last >= min(last // 2, round(longest)))
+
+    def keep(self, noise: NoiseModel) -> None:
+        """Notes that all samples have just been judged, with this model of the noise."""
+        pairs = noise.pairs.as_array(self.num_classes)
+        self.run.put(noise_rates=noise.rates, noise_pairs=pairs, last_judged=self.state.epochs_done + 1)
+
+    def kept_noise(self, labels: np.ndarray) -> NoiseModel:
+        """The last model of the noise, without its calibration."""
+        rates, pairs = self.run.get("noise_rates"), Pairs.from_array(self.run.get("noise_pairs"))
+        return NoiseModel(estimating.shares_of(labels, self.num_classes), self.settings.flatness, rates, pairs)
+
     # The report.
 
-    @property
-    def smoothing(self) -> float:
-        """The label smoothing that the targets have."""
-        return 0.0
-
-    def findings(self, held: HeldOut | None = None) -> tuple[np.ndarray, Findings]:
-        """The ids whose labels are known, or else those of `held`, and what the evidence says of them."""
-        labels, columns = self._judged_labels(), self.table.columns()
+    def report(self) -> Report:
+        """On the training samples whose labels are known."""
+        labels, column = self._judged_labels(), self.table.column
         ids = np.flatnonzero(labels >= 0)
-        findings = Findings.estimate(self._beliefs(columns, labels, ids), self.smoothing)
-        unquestioned = (columns["confirmed"] > 0) | (columns["visits"] == 0)
-        findings = self.overrule(findings, columns, ids).confirm(unquestioned[ids])
-        if held is not None:
-            scored = self.steps.score(held, "judge_step")
-            new = Beliefs.of(scored, scored["label"], self.num_classes)
-            ids, findings = scored["id"], findings.for_new_samples(new, self.smoothing)
-        return ids, findings.decided(np.zeros(len(ids), bool)) if self.nothing_learned else findings
+        unquestioned = ((column("confirmed") > 0) | (column("belief") == 0))[ids]
+        quality, issues = np.where(unquestioned, 1, column("quality")[ids]), self.issues()[ids] & ~unquestioned
+        return Report(
+            ids, labels[ids], quality, column("suggested")[ids].astype("int64"), column("belief")[ids], issues
+        )
+
+    def issues(self) -> np.ndarray:
+        return self.table.column("quality") < 0.5
+
+    def report_on(self, held: HeldOut) -> Report:
+        """On rows that were not trained on. They are taken to be as noisy as ours, unless they clearly are not."""
+        noise, scored = self.kept_noise(self._judged_labels()), self.steps.score(held, "judge_step")
+        seen = Evidence.of(scored, scored["label"], self.num_classes)
+        own = estimating.estimate(seen, self.settings).for_report
+        # Their own model is fitted to them, with a number for each class.
+        gain = np.log(own.explain(seen).likelihoods / noise.explain(seen).likelihoods).sum() - self.num_classes
+        noise = own if 2 * gain > self.settings.deviations**2 and not self.nothing_learned else noise
+        quality, suggested = conclusions(seen, noise.explain(seen)).values()
+        return Report(scored["id"], scored["label"], quality, suggested, scored["belief"], quality < 0.5)
 
     def probabilities(self) -> np.ndarray:
         """Every id's belief in each class; even where nothing is known."""
         labels, columns = self._judged_labels(), self.table.columns()
-        ids = np.flatnonzero((labels >= 0) | (columns["visits"] > 0))
-        probabilities = np.full((len(labels), self.num_classes), 1 / self.num_classes)
-        probabilities[ids] = self._beliefs(columns, labels, ids).dense()
-        return probabilities
-
-    def overrule(self, findings: Findings, columns: Columns, ids: np.ndarray) -> Findings:
-        """A preset's chance to report its own verdicts."""
-        return findings
+        dense = Evidence.of(columns, labels, self.num_classes).dense()
+        return np.where(columns["belief"][:, None] > 0, dense, 1 / self.num_classes)
 
     def _judged_labels(self) -> np.ndarray:
-        if self.state.record is None or not self.table.column("visits").any():
+        if self.state.record is None or not self.table.column("belief").any():
             raise ValueError("No label has been judged yet. Call `fit` first.")
         return self.state.record.labels
-
-    def _beliefs(self, columns: Columns, labels: np.ndarray, ids: np.ndarray) -> Beliefs:
-        """A label is believed until its sample has been visited."""
-        columns["belief"][columns["visits"] == 0] = 1
-        return Beliefs.of(columns, labels, self.num_classes, ids)

@@ -15,9 +15,21 @@ from keras_jump.workflow.console import Console, TrainingBar
 from keras_jump.workflow.features.plan import Learner, Plan
 from keras_jump.workflow.options import Options
 
+PATIENCE = 5
 
-def batch_size_for(count: int) -> int:
-    return int(np.clip(count // 40, 16, 128))
+
+class Patience(keras.callbacks.Callback):
+    """Ends a run whose last epochs have all been worse than the one that it keeps."""
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        run = self.model.state.run
+        self.model.stop_training |= "epochs_overfitted" in run.by_name and bool(
+            run.get("epochs_overfitted") >= PATIENCE
+        )
+
+
+def batch_size_for(count: int, largest: int = 128) -> int:
+    return int(np.clip(count // 40, 16, largest))
 
 
 def epochs_for(count: int, batch_size: int) -> int:
@@ -30,16 +42,16 @@ def fit(plan: Plan, data: Dataset, options: Options, console: Console, callbacks
     start = _first_stage(plan.first_stage, data, options, console) if plan.first_stage else None
     x, x_test = plan.features(samples, console), test and plan.features(test, console)
     learner, teacher = _teacher(plan, x, start, data, options)
-    size = options.batch_size or min(learner.largest_batch, batch_size_for(len(samples)))
+    size = options.batch_size or batch_size_for(len(samples), learner.largest_batch)
     epochs = options.epochs or learner.epochs or epochs_for(len(samples), size)
-    console.fact("Training", f"{epochs} epochs in batches of {size}, on {cluster.description()}")
+    console.fact("Training", f"up to {epochs} epochs in batches of {size}, on {cluster.description()}")
     teacher.fit(
         x,
         samples.labels,
         size,
         epochs,
         verbose=0,
-        callbacks=[*callbacks, TrainingBar(console, by_batch=learner.slow and not backend.gpu_capability())],
+        callbacks=[*callbacks, Patience(), TrainingBar(console, learner.slow and not backend.gpu_capability())],
         validation_data=test and (x_test, test.labels),
         validation_batch_size=size if learner.slow else 1024,
         trusted=data.confirmed,
@@ -47,15 +59,18 @@ def fit(plan: Plan, data: Dataset, options: Options, console: Console, callbacks
     return teacher
 
 
-def _first_stage(plan: Plan, data: Dataset, options: Options, console: Console) -> Learner:
+def _first_stage(plan: Plan, data: Dataset, options: Options, console: Console) -> keras.Model:
     """A short run that shows nothing and keeps no checkpoint."""
     x, size = plan.features(data.samples, console), batch_size_for(len(data.samples))
-    learner, teacher = _teacher(plan, x, None, data, options)
-    teacher.fit(x, data.samples.labels, size, epochs_for(len(x), size), 0, trusted=data.confirmed)
-    return learner
+    teacher = _teacher(plan, x, None, data, options)[1]
+    teacher.fit(x, data.samples.labels, size, epochs_for(len(x), size), 0, [Patience()], trusted=data.confirmed)
+    with cluster.scope():
+        return teacher.classifier()
 
 
-def _teacher(plan: Plan, x: Any, start: Learner | None, data: Dataset, options: Options) -> tuple[Learner, JumpTeacher]:
+def _teacher(
+    plan: Plan, x: Any, start: keras.Model | None, data: Dataset, options: Options
+) -> tuple[Learner, JumpTeacher]:
     with cluster.scope(), hardware.computing_in(plan.precision):
         learner = plan.learner(x, len(data.class_names), options.seed, start)
         chosen: dict[str, Any] = {"preset": options.preset, "class_names": data.class_names, "seed": options.seed}

@@ -14,11 +14,23 @@ from keras_jump.workflow.features.resizing import for_any_size
 from keras_jump.workflow.run_folder import RunFolder, parts_of
 
 
-def take_up_stopped_run(folder: RunFolder, identity: str, plan: Plan) -> Path | None:
-    """Where a release up to 0.4.0 left this run's checkpoint, if one did. `plan` is then made to match it."""
+def was_begun_alone(folder: RunFolder, identity: str) -> bool:
+    """Whether this is a stopped run of format 1 or 2, which had no ensembles."""
     stopped = folder.unfinished()
-    if stopped.get("identity") != identity:
+    return stopped.get("identity") == identity and stopped.get("format_version", 1) < 3
+
+
+def predates_splits(folder: RunFolder) -> bool:
+    """Whether it holds a run of format 1 or 2, which trained on all rows whatever a column marked them as."""
+    record = folder.unfinished() or (folder.record() if (folder.path / "run.json").exists() else {})
+    return bool(record) and record.get("format_version", 1) < 3
+
+
+def take_up_stopped_run(folder: RunFolder, identity: str, plan: Plan) -> Path | None:
+    """Where a stopped run of format 1 or 2 has its checkpoint, if this is one. `plan` is then made to match it."""
+    if not was_begun_alone(folder, identity):
         return None
+    stopped = folder.unfinished()
     for stage in (plan, plan.first_stage):
         if "format_version" not in stopped and isinstance(stage, Images):  # It needs the pixels that it began with.
             stage.inputs = dataclasses.replace(stage.inputs, jpeg_margin=1)

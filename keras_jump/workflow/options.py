@@ -17,6 +17,7 @@ class Options:
     id_column: str | None = None
     text_columns: Sequence[str] = ()
     ignore_columns: Sequence[str] = ()
+    keep_columns: Sequence[str] = ()
     backbone: str | None = None
     fine_tune: bool = False
     image_size: int | None = None

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from keras_jump.callbacks import Resume, SelectionMonitor
 from keras_jump.system import cluster
 from keras_jump.system.files import sole_use
@@ -16,17 +18,20 @@ from keras_jump.workflow.features.choosing import make_plan
 from keras_jump.workflow.features.plan import Plan
 from keras_jump.workflow.fitting import fit
 from keras_jump.workflow.options import Options
-from keras_jump.workflow.reading.opening import read_labelled
+from keras_jump.workflow.reading import splits
+from keras_jump.workflow.reading.opening import Data, read_labelled
+from keras_jump.workflow.result import Result
 from keras_jump.workflow.run_folder import RunFolder
-from keras_jump.workflow.writing import Result, write
+from keras_jump.workflow.writing import write
 
 CHECKPOINT_SECONDS = 2
 
 
 def train(
-    data: str | Path,
+    data: Data,
     out: str | Path,
     *,
+    test: Data | None = None,
     corrections: str | Path | Sequence[str | Path] = (),
     overwrite: bool = False,
     verbose: bool = True,
@@ -38,13 +43,15 @@ def train(
 
     Args:
         data: A folder of class folders of images; a CSV of image paths and labels; a CSV, TSV or
-            Parquet table; an `.npz`; or the name of a TFDS set.
+            Parquet table, or a data frame; an `.npz`; or the name of a TFDS set.
         out: The folder to write.
+        test: Labelled data of the same kind, to measure the model on. It takes the place of any test split in `data`.
         corrections: Edited copies of `labels.csv`, or files from the report. Their labels are trusted.
         overwrite: Whether to replace another run in `out`.
         verbose: Whether to print the choices and the progress.
-        **options: `label_column`, `id_column`, `text_columns`, `ignore_columns`, `backbone`, `fine_tune`,
-            `image_size`, `augment`, `preset`, `epochs`, `batch_size` and `seed`, as in docs/command-line.md.
+        **options: `label_column`, `id_column`, `text_columns`, `ignore_columns`, `keep_columns`, `backbone`,
+            `fine_tune`, `image_size`, `augment`, `preset`, `epochs`, `batch_size` and `seed`.
+            See docs/command-line.md.
 
     Example:
 
@@ -55,10 +62,15 @@ def train(
     """
     chosen, folder, console = Options(**options), RunFolder(out), Console(verbose and cluster.is_chief())
     edits = [Path(path) for path in ([corrections] if isinstance(corrections, str | Path) else corrections)]
-    folder.protect([Path(data), *edits])
+    folder.protect([*(Path(given) for given in (data, test) if isinstance(given, str | Path)), *edits])
     with console.noting() as notes:
-        samples, test = read_labelled(data, chosen.label_column, notes, chosen.id_column)
-    return train_on(checked(str(data), samples, test, edits, chosen, console), folder, chosen, console, overwrite)
+        split = overwrite or not migrations.predates_splits(folder)
+        samples, tested = read_labelled(data, chosen.label_column, notes, chosen.id_column, split=split)
+        if test is not None:
+            whole, part = read_labelled(test, chosen.label_column, notes)
+            tested = splits.like(samples, part or whole)
+    title = "The data frame" if isinstance(data, pd.DataFrame) else str(data)
+    return train_on(checked(title, samples, tested, edits, chosen, console), folder, chosen, console, overwrite)
 
 
 def train_on(data: Dataset, folder: RunFolder, options: Options, console: Console, overwrite: bool) -> Result:
@@ -66,12 +78,13 @@ def train_on(data: Dataset, folder: RunFolder, options: Options, console: Consol
     if not overwrite and folder.holds(data.identity, finished=True):
         folder.check_whole()
         console.say(f"{folder.path} already holds this run, finished. To repeat it, pass --overwrite.")
-        return Result(folder.path, **folder.record()["result"])
+        return Result.from_stored(folder.path, folder.record()["result"])
     with sole_use(folder.path) if cluster.is_chief() else contextlib.nullcontext():
         if not overwrite:
             folder.check_free(data.identity)
         data.describe(console)
-        plan = make_plan(data.samples, options, console)
+        is_old = migrations.was_begun_alone(folder, data.identity)
+        plan = make_plan(data.samples, options, console, as_in_format_2=is_old)
         resume = _checkpoints(folder, data.identity, plan, overwrite)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Nothing could be learned")  # It becomes a note.

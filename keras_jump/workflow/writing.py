@@ -1,7 +1,6 @@
 """Writes a run's results."""
 
 import contextlib
-import dataclasses
 import io
 from pathlib import Path
 
@@ -21,30 +20,13 @@ from keras_jump.workflow.features.choosing import stored_form
 from keras_jump.workflow.features.plan import Plan
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading.samples import Content
+from keras_jump.workflow.result import Result
 from keras_jump.workflow.review.page import Page
-from keras_jump.workflow.review.spreadsheet import QUOTE, write_csv
+from keras_jump.workflow.review.spreadsheet import write_csv
 from keras_jump.workflow.run_folder import RunFolder
+from keras_jump.workflow.scoring import held_out_scores
 
 SUSPECTS_ON_BOARD = 32
-TEXT_COLUMNS = ("id", "given_label", "predicted_label", "key", "source_label")
-
-
-@dataclasses.dataclass(frozen=True)
-class Result:
-    """What `train` found. `samples` counts those with a label. `test_accuracy` is `None` without a test split."""
-
-    folder: Path
-    class_names: list[str]
-    samples: int
-    flagged: int
-    noise_rate: float
-    test_accuracy: float | None
-
-    def label_report(self) -> pd.DataFrame:
-        """`labels.csv` as a data frame, with the labels as strings."""
-        text = dict.fromkeys(TEXT_COLUMNS, lambda cell: cell.removeprefix(QUOTE))
-        report = pd.read_csv(self.folder / "labels.csv", converters=text)
-        return report.astype({"id": int}) if report["id"].str.isdigit().all() else report
 
 
 def write(
@@ -56,14 +38,15 @@ def write(
         console.note(NOTHING_LEARNED)
     report = teacher.label_report().set_index("id")
     report.insert(0, "id", samples.ids[report.index])
-    report = report.rename_axis(None).join(identity_columns(samples))
+    report = report.rename_axis(None).join(identity_columns(samples).assign(**plan.inputs.beginnings(samples.content)))
     accuracy = history["val_accuracy"][-1] if data.test else None
-    result = Result(folder.path, names, len(report), int(report["is_label_issue"].sum()), noise_rate, accuracy)
+    scores = held_out_scores(teacher, names)
+    result = Result(folder.path, names, len(report), int(report["is_label_issue"].sum()), noise_rate, accuracy, scores)
     if not cluster.is_chief():
         return result
 
     figures = noise_rate, accuracy, history, samples.ids[data.confirmed].tolist(), console.facts, console.notes
-    page = Page(Path(data.title).resolve().name, report, samples.content.view, names, *figures, data.identity)
+    page = Page(Path(data.title).resolve().name, report, samples.content.view, names, *figures, data.identity, scores)
     with contextlib.ExitStack() as files:
         plan.served(teacher.classifier()).save(files.enter_context(replacing(folder.path / "model.keras")))
         write_csv(report, files.enter_context(replacing(folder.path / "labels.csv")))
@@ -71,8 +54,7 @@ def write(
         (folder.path / "run.json").unlink(missing_ok=True)  # It must never describe another run's model.
     if samples.content.are_images:
         _show_on_board(folder.path / "tensorboard", report.head(SUSPECTS_ON_BOARD), samples.content)
-    summary = {name: value for name, value in vars(result).items() if name != "folder"}
-    record = {"identity": data.identity, "result": summary, "inputs": stored_form(plan.inputs)}
+    record = {"identity": data.identity, "result": result.stored(), "inputs": stored_form(plan.inputs)}
     folder.finish(record | {"options": vars(options), "choices": console.facts, "versions": hardware.versions()})
     return result
 

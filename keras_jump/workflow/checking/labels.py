@@ -9,9 +9,11 @@ from keras_jump.data.labels import minus_one_is_a_mark
 from keras_jump.system.limits import MAX_CLASSES, check_limit
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.reading.names import natural, plain, respelled, some
+from keras_jump.workflow.reading.numbers import Numbers
 from keras_jump.workflow.reading.samples import Samples
 
 NO_LABEL = ("unlabelled", "unlabeled")
+MOST_GRADES, RARE = 100, 4
 
 
 def with_one_spelling(samples: Samples, console: Console) -> Samples:
@@ -51,13 +53,21 @@ def class_names(labels: np.ndarray, data: str) -> list[str]:
     if len(names) < 2:
         found = f"only the class {names[0]!r}" if names else "no labelled sample"
         raise ValueError(f"{data} has {found}. Training needs two classes or more.")
-    if len(names) > max(20, 0.7 * count):
+    if len(names) > max(20, 0.7 * count) or _are_amounts(labels[labels != ""], names):
         raise ValueError(
             f"{data} has {len(names):,} different labels in {count:,} samples ({some(names, 3)}), so they are not "
-            "classes. Name another column with --label-column; predicting numbers is not supported."
+            "classes. Name another column with --label-column; predicting numbers is not supported. If they are codes "
+            "of classes, put a letter before each."
         )
     check_limit("The number of classes", len(names), MAX_CLASSES, "Group the classes.")
     return sorted(names, key=natural)
+
+
+def _are_amounts(labels: np.ndarray, names: list[str]) -> bool:
+    """Whether they are many different numbers, with fractions or mostly rare, where numbered classes would repeat."""
+    if len(names) <= MOST_GRADES or np.isnan(values := Numbers.of(pd.Series(names)).values(False)).mean() > 0.1:
+        return False
+    return bool((values % 1 > 0).mean() > 0.25 or np.median(pd.Series(labels).value_counts()) <= RARE)
 
 
 def of_known_classes(test: Samples, names: list[str], console: Console) -> Samples | None:

@@ -1,9 +1,10 @@
-"""Keeps the features of a frozen backbone, so that no image goes through it twice, in this run or a later one."""
+"""Keeps the features of a frozen backbone, so that no sample goes through it twice, in this run or a later one."""
 
 import contextlib
 import hashlib
 import os
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,14 @@ def folder() -> Path:
 
 
 class FeatureCache:
-    """An entry is found by the model's weights, the preprocessing and the pixels."""
+    """An entry is found by the model's weights, the preprocessing and the pixels or tokens.
 
-    def __init__(self, model: keras.Model, preprocessing: str) -> None:
-        self.model, self.preprocessing = model, preprocessing
+    Args:
+        shortened: Makes a batch quicker to compute, without changing its features.
+    """
+
+    def __init__(self, model: keras.Model, preprocessing: str, shortened: Callable[[Any], Any] = np.asarray) -> None:
+        self.model, self.preprocessing, self.shortened = model, preprocessing, shortened
         self.file_by_shape: dict[tuple[int, ...], Path] = {}
 
     def _file(self, shape: tuple[int, ...]) -> Path:
@@ -36,7 +41,7 @@ class FeatureCache:
         return self.file_by_shape[shape]
 
     def features(self, images: Any, console: Console) -> np.ndarray:
-        """The model's output for each image."""
+        """The model's output for each image, or row of tokens."""
         model, file = self.model, self._file(images.shape[1:])
         folder().mkdir(parents=True, exist_ok=True)
         size = 128 if backend.gpu_capability() else 32
@@ -52,7 +57,7 @@ class FeatureCache:
                         store.execute(f"SELECT * FROM features WHERE pixels IN ({','.join('?' * len(keys))})", keys)
                     )
                     if new := [place for place, key in enumerate(keys) if key not in known]:
-                        vectors = model.predict_on_batch(batch[new]).astype("float32")
+                        vectors = model.predict_on_batch(self.shortened(batch[new])).astype("float32")
                         entries = [(keys[place], vector.tobytes()) for place, vector in zip(new, vectors, strict=True)]
                         with store:
                             store.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", entries)

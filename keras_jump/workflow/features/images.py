@@ -11,7 +11,6 @@ from keras import layers
 from keras_jump import backbones, backend
 from keras_jump.data.files import FileRows
 from keras_jump.data.inputs import batches
-from keras_jump.engine import surgery
 from keras_jump.layers import JumpAugmentation
 from keras_jump.system import cluster, hardware
 from keras_jump.system.limits import check_limit
@@ -19,7 +18,7 @@ from keras_jump.workflow.console import Console
 from keras_jump.workflow.features import pretrained
 from keras_jump.workflow.features.feature_cache import FeatureCache
 from keras_jump.workflow.features.image_inputs import ImageInputs
-from keras_jump.workflow.features.plan import Learner, Plan, vector_learner
+from keras_jump.workflow.features.plan import Learner, Plan, fine_tuner, probe_learner
 from keras_jump.workflow.features.resizing import for_any_size
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading.arrays import Array
@@ -30,7 +29,6 @@ SMALL_SIDE = 64
 MANY_IMAGES = 3000  # Past this a CPU gets small photographs at half the usual size, which is four times as fast.
 DECODED_BYTES = 1 << 30  # Images up to this size in all are decoded once. More stream from disk.
 MAX_RESIZED_VALUES = 2_000_000_000
-FINE_TUNING_RATE, FINE_TUNING_EPOCHS, FINE_TUNING_BATCH = 2e-5, 6, 32
 
 
 class Images(Plan):
@@ -68,7 +66,7 @@ class FromScratch(Images):
         super().__init__(inputs, front, backbone, augment)
         self.precision = hardware.best_precision(backbone)
 
-    def learner(self, x: Any, num_classes: int, seed: int, start: Learner | None) -> Learner:
+    def learner(self, x: Any, num_classes: int, seed: int, start: keras.Model | None) -> Learner:
         sample = x[:: math.ceil(len(x) / 256)].astype("float32")
         keras.utils.set_random_seed(seed)
         scaling = layers.Normalization(mean=sample.mean((0, 1, 2)), variance=sample.var((0, 1, 2)) + 1)
@@ -87,13 +85,12 @@ class Frozen(Images):
     def features(self, samples: Samples, console: Console) -> np.ndarray:
         return self.cache.features(self.inputs.of(samples), console)
 
-    def learner(self, x: Any, num_classes: int, seed: int, start: Learner | None) -> Learner:
-        scaling = layers.Normalization(mean=x.mean(axis=0), variance=x.var(axis=0) + 1e-3 * x.var())
-        return vector_learner("linear", x.shape[1], num_classes, seed, scaling)
+    def learner(self, x: Any, num_classes: int, seed: int, start: keras.Model | None) -> Learner:
+        return probe_learner(x, num_classes, seed, self.members)
 
 
 class FineTuned(Images):
-    """Starts from the linear model of the frozen features, so that early gradients do not wreck them."""
+    """A pretrained network that trains too, after a first stage in which it is frozen."""
 
     def __init__(
         self, inputs: ImageInputs, front: keras.Model, backbone: str, augment: str, network: keras.Model
@@ -101,18 +98,9 @@ class FineTuned(Images):
         super().__init__(inputs, front, backbone, augment)
         self.network, self.first_stage = network, Frozen(inputs, front, backbone, network)
 
-    def learner(self, x: Any, num_classes: int, seed: int, start: Learner | None) -> Learner:
+    def learner(self, x: Any, num_classes: int, seed: int, start: keras.Model | None) -> Learner:
         assert start is not None
-        network, body = surgery.independent_copy(self.network), surgery.independent_copy(start.backbone)
-        for layer in backend.all_layers(network):
-            if isinstance(layer, layers.BatchNormalization):
-                layer.trainable = False
-        head = layers.Dense(num_classes)
-        head.build(body.output_shape)
-        head.set_weights(start.options["head"].get_weights())
-        whole = keras.Sequential([keras.Input(network.input_shape[1:]), network, body])
-        options = {"augment": self.augmentation(seed), "head": head, "head_width": 128}
-        return Learner(whole, FINE_TUNING_RATE, options, FINE_TUNING_EPOCHS, FINE_TUNING_BATCH, slow=True)
+        return fine_tuner(self.network, start, num_classes, augment=self.augmentation(seed))
 
 
 def plan_for_images(samples: Samples, options: Options, console: Console) -> Images:
@@ -161,7 +149,7 @@ def _backbone(
     name, network = options.backbone, None
     if name is None and (colour or longer > SMALL_SIDE or options.fine_tune):
         name = pretrained.default_name()
-    if name and name != "linear" and not backbones.is_built_in(name):
+    if name and not backbones.is_built_in(name):
         hurried = not backend.gpu_capability() and longer <= 112 and (count > MANY_IMAGES or options.fine_tune)
         try:
             network = pretrained.load(name, options.image_size or (112 if hurried else 224))

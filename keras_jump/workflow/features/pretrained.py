@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ def load(name: str, side: int) -> keras.Model:
     try:
         build = backbones.builder(name)
     except ValueError as error:
-        if not _is_hub_preset(name):
+        if not is_hub_preset(name):
             raise ValueError(f"{error} With the `hub` extra, KerasHub's presets work too.") from error
         return _load_preset(name, side)
     try:
@@ -45,7 +45,7 @@ def load(name: str, side: int) -> keras.Model:
         raise
 
 
-def _is_hub_preset(name: str) -> bool:
+def is_hub_preset(name: str) -> bool:
     if "://" in name or Path(name, "config.json").is_file():
         return True
     return importlib.util.find_spec("keras_hub") is not None and name in import_hub().models.Backbone.presets
@@ -69,8 +69,14 @@ def _load_preset(name: str, side: int) -> keras.Model:
 
 def _with_weights(name: str, side: int, features: Callable[[keras.KerasTensor], keras.KerasTensor]) -> keras.Model:
     pixels = keras.Input((side, side, 3))
-    try:
+    with downloading(name):
         return keras.Model(pixels, features(pixels), name="pretrained")
+
+
+@contextlib.contextmanager
+def downloading(name: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # Keras reports a failed download as a bare `Exception`.
         cause = " ".join(str(error).split())[:240].rstrip(".")
         raise NoWeightsError(f"The weights of {name} cannot be had ({cause}).") from error

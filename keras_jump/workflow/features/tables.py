@@ -1,32 +1,45 @@
-"""Tables of numbers and categories, and arrays of vectors: stock Keras layers make one vector of each row."""
+"""Tables of numbers, dates, categories and text, and arrays of vectors."""
 
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
-import pandas as pd
+import scipy.sparse
 from keras import layers, ops
 
 from keras_jump import backend
 from keras_jump.backend import Tensor
 from keras_jump.data.inputs import batches
 from keras_jump.workflow.console import Console
+from keras_jump.workflow.features import numbers, texts
 from keras_jump.workflow.features.columns import Column
 from keras_jump.workflow.features.plan import Inputs, Learner, Plan, vector_learner
 from keras_jump.workflow.reading.arrays import Array
+from keras_jump.workflow.reading.names import as_text, tidy
 from keras_jump.workflow.reading.samples import Content, Samples
-from keras_jump.workflow.reading.table import Table
+from keras_jump.workflow.reading.table import Table, column_named
 
 SAMPLE_ROWS = 50_000  # Enough for medians and vocabularies.
-PREPROCESSING = {"number": "numbers scaled", "category": "categories one-hot", "text": "text as TF-IDF"}
+PREPROCESSING = {
+    "number": "numbers scaled",
+    "date": "dates as their place in time, week and year",
+    "category": "categories one-hot",
+    "text": "text as TF-IDF",
+}
+BEGINNING = 80  # Letters of a text that the files show.
+WIDE = 1000  # Categories, past which one-hot features are kept sparse.
 
 
 @dataclasses.dataclass(frozen=True)
 class TableInputs(Inputs):
     columns: Sequence[Column]
+
+    @property
+    def rows_a_batch(self) -> int:  # type: ignore[override]
+        return 64 if any(column.kind == "text" for column in self.columns) else Inputs.rows_a_batch
 
     @property
     def column_names(self) -> list[str]:
@@ -41,11 +54,26 @@ class TableInputs(Inputs):
 
     def of(self, samples: Samples) -> dict[str, np.ndarray]:
         assert isinstance(samples.content, Table)
+        for name in self.column_names:
+            column_named(name, samples.content.cells, "The test set")  # Only that may lack one.
         return {key: column.values(samples.content) for key, column in self.by_key.items()}
+
+    def quickest_order(self, raw: Any) -> np.ndarray | None:
+        """An encoder takes as long for each text as for the longest in its batch."""
+        lengths = [list(map(len, raw[key])) for key, column in self.by_key.items() if column.kind == "text"]
+        return np.argsort(np.sum(lengths, axis=0), kind="stable") if lengths else None
+
+    def beginnings(self, content: Content) -> dict[str, Any]:
+        assert isinstance(content, Table)
+        if not (names := [column.name for column in self.columns if column.kind == "text"]):
+            return {}
+        text = as_text(content.cells[names[0]])
+        return {"text": text.str[: 2 * BEGINNING].map(tidy).str[:BEGINNING].to_numpy(object)}
 
     def notes(self, content: Content) -> list[str]:
         assert isinstance(content, Table)
-        return [note for column in self.columns for note in column.notes(content)]
+        notes = (note for column in self.columns for note in (*column.unread(content), *column.unfamiliar(content)))
+        return list(dict.fromkeys(notes))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,75 +87,80 @@ class VectorInputs(Inputs):
 
 
 class Tables(Plan):
-    """`front` is fitted to the training samples."""
+    """What the plans for rows share. `front` is fitted to the training samples.
 
-    usual_body = "mlp"
+    Attributes:
+        raw: The model's inputs.
+        sample: Their values, for some of the training samples.
+    """
 
-    def __init__(
-        self, inputs: TableInputs | VectorInputs, samples: Samples, body: str | None, console: Console
-    ) -> None:
-        self.inputs, self.backbone = inputs, body or self.usual_body
-        self.samples = samples
+    def __init__(self, inputs: TableInputs | VectorInputs, samples: Samples, backbone: str, console: Console) -> None:
+        self.inputs, self.backbone, self.samples = inputs, backbone, samples
         self.values: Any = inputs.of(samples)
-        if isinstance(inputs, TableInputs):
-            self.front, kinds = self._table_front(inputs), {column.kind for column in inputs.columns}
-        else:
-            self.front, kinds = _array_front(inputs.of(samples)), {"number"}
-        console.fact("Preprocessing", ", ".join(text for kind, text in PREPROCESSING.items() if kind in kinds))
-        console.fact("Backbone", f"{self.backbone}, on {self.front.output_shape[1]:,} features")
-
-    def features(self, samples: Samples, console: Console) -> Any:
-        values = self.values if samples is self.samples else self.inputs.of(samples)
-        return self.joined(map(self.front.predict_on_batch, batches(values, len(samples), self.inputs.rows_a_batch)))
-
-    def learner(self, x: Any, num_classes: int, seed: int, start: Learner | None) -> Learner:
-        return vector_learner(self.backbone, x.shape[1], num_classes, seed)
-
-    def joined(self, parts: Iterator[np.ndarray]) -> Any:
-        return np.concatenate(list(parts))
-
-    def encoded(self, column: Column, strings: Tensor, sample: np.ndarray) -> Tensor:
-        """The features of a column that does not hold numbers."""
-        return ops.cast(
-            layers.StringLookup(vocabulary=list(column.categories), output_mode="one_hot")(strings), "float32"
-        )
-
-    def _table_front(self, table: TableInputs) -> keras.Model:
-        if not backend.TAKES_STRINGS and any(column.kind != "number" for column in table.columns):
+        self.sample = keras.tree.map_structure(lambda values: values[:: 1 + len(values) // SAMPLE_ROWS], self.values)
+        self.columns = inputs.by_key if isinstance(inputs, TableInputs) else {}
+        if not backend.TAKES_STRINGS and not all(column.is_numeric for column in self.columns.values()):
             raise ValueError(
                 "A model with columns of text or categories needs TensorFlow. Set KERAS_BACKEND=tensorflow."
             )
-        inputs, parts, numeric = {}, [], []
-        for key, column in table.by_key.items():
-            inputs[key] = keras.Input((), dtype="float32" if column.kind == "number" else "string", name=key)
-            if column.kind == "number":
-                numeric.append(key)
-            else:
-                parts.append(self.encoded(column, inputs[key], _sample(self.values[key])))
-        if numeric:
-            matrix = np.column_stack([_sample(self.values[key]) for key in numeric])
-            parts.append(_scaled(ops.stack([inputs[key] for key in numeric], axis=1), matrix))
-        return keras.Model(inputs, ops.concatenate(parts, axis=1), name="preprocessing")
+        self.raw: Any = {
+            key: keras.Input((), dtype="float32" if column.is_numeric else "string", name=key)
+            for key, column in self.columns.items()
+        }
+        if isinstance(inputs, VectorInputs):
+            self.raw = keras.Input(inputs.shape)
+        kinds = {column.kind for column in self.columns.values()} or {"number"}
+        console.fact("Preprocessing", ", ".join(text for kind, text in PREPROCESSING.items() if kind in kinds))
+
+    def keys_of(self, *kinds: str) -> list[str]:
+        return [key for key, column in self.columns.items() if column.kind in kinds]
+
+    def scaled_numbers(self) -> Tensor | None:
+        """`(batch, features)` for all numbers and dates, if there are any."""
+        if not self.columns:
+            return numbers.scaled(layers.Flatten()(self.raw), self.sample.reshape(len(self.sample), -1))
+        if not (keys := self.keys_of("number", "date")):
+            return None
+        stacked = ops.stack([self.raw[key] for key in keys], axis=1)
+        sample = np.column_stack([self.sample[key] for key in keys])
+        if dated := [keys.index(key) for key in self.keys_of("date")]:
+            calendar = numbers.calendar(len(dated))
+            stacked = ops.concatenate([stacked, calendar(ops.take(stacked, dated, axis=1))], axis=1)
+            sample = np.hstack([sample, ops.convert_to_numpy(calendar(sample[:, dated]))])
+        return numbers.scaled(stacked, sample)
+
+    def values_of(self, samples: Samples) -> Any:
+        return self.values if samples is self.samples else self.inputs.of(samples)
+
+    def computed(self, model: keras.Model, values: Any, sparse: Sequence[str]) -> dict[str, Any]:
+        """The named outputs of a model on `raw`, of which those that are mostly zeros are kept `sparse`."""
+        parts: dict[str, list[Any]] = {name: [] for name in model.output}
+        for batch in batches(values, len(keras.tree.flatten(values)[0]), self.inputs.rows_a_batch):
+            for name, part in model.predict_on_batch(batch).items():
+                parts[name].append(scipy.sparse.csr_array(part) if name in sparse else part)
+        return {name: (scipy.sparse.vstack if name in sparse else np.concatenate)(own) for name, own in parts.items()}
 
 
-def _array_front(x: np.ndarray) -> keras.Model:
-    inputs, sample = keras.Input(x.shape[1:]), _sample(x).astype("float32")
-    return keras.Model(inputs, _scaled(layers.Flatten()(inputs), sample.reshape(len(sample), -1)), name="preprocessing")
+class OneVector(Tables):
+    """All of a row's features side by side, for one of `BODIES`."""
 
+    def __init__(self, inputs: TableInputs | VectorInputs, samples: Samples, backbone: str, console: Console) -> None:
+        super().__init__(inputs, samples, backbone, console)
+        parts = [*map(self._encoded, self.keys_of("category", "text")), self.scaled_numbers()]
+        vector = ops.concatenate([part for part in parts if part is not None], axis=1)
+        self.front = keras.Model(self.raw, vector, name="preprocessing")
+        self.named = keras.Model(self.raw, {"x": vector})
+        console.fact("Backbone", f"{backbone}, on {vector.shape[1]:,} features")
 
-def _sample(values: np.ndarray) -> np.ndarray:
-    return values[:: 1 + len(values) // SAMPLE_ROWS]
+    def _encoded(self, key: str) -> Tensor:
+        if (column := self.columns[key]).kind == "text":
+            return texts.plain_words(self.raw[key], self.sample[key])
+        lookup = layers.StringLookup(vocabulary=list(column.categories), output_mode="one_hot")
+        return ops.cast(lookup(self.raw[key]), "float32")
 
+    def features(self, samples: Samples, console: Console) -> Any:
+        is_sparse = any(column.kind == "text" or len(column.categories) > WIDE for column in self.columns.values())
+        return self.computed(self.named, self.values_of(samples), ["x"] if is_sparse else [])["x"]
 
-def _scaled(numbers: Tensor, sample: np.ndarray) -> Tensor:
-    """Centres on the median, and draws in long tails and outliers. Being missing is a feature of its own."""
-    table = pd.DataFrame(np.where(np.isfinite(sample), sample, np.nan), dtype="float64")
-    centre = table.median().fillna(0)
-    distances = (table - centre).abs()
-    spread = distances.quantile(0.68).where(lambda usual: usual > 0, distances.where(distances > 0).median()).fillna(1)
-    present = ops.isfinite(numbers)
-    scaled = layers.Rescaling((1 / spread).tolist(), (-centre / spread).tolist())(numbers)
-    features = ops.where(present, ops.arcsinh(scaled), 0.0)
-    if not len(gappy := np.flatnonzero(table.isna().any())):
-        return features
-    return ops.concatenate([features, 1 - ops.take(ops.cast(present, "float32"), gappy.tolist(), axis=1)], axis=1)
+    def learner(self, x: Any, num_classes: int, seed: int, start: keras.Model | None) -> Learner:
+        return vector_learner(self.backbone, x, num_classes, seed, self.members)

@@ -29,12 +29,22 @@ def read_table(path: Path, expected: Collection[str]) -> pd.DataFrame:
             table = pd.read_parquet(path)
         except ValueError as error:
             raise ValueError(f"{path} is not a Parquet file that can be read ({error}). Export it again.") from error
-        table = table.reset_index(drop=table.index.names == [None]).rename(columns=str)
-        table = table.dropna(how="all").reset_index(drop=True)
+        table = from_frame(table).dropna(how="all").reset_index(drop=True)
     else:
         table = _read_text(path, {plain(name) for name in expected})
     if table.empty:
         raise ValueError(f"{path} has no rows. It needs a header, and a row for each sample.")
+    return table
+
+
+def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy with its rows numbered from 0, its index as columns if that has names, and text for all names."""
+    table = frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
+    table.columns = pd.Index([str(name) for name in table.columns.to_flat_index()])
+    if table.columns.has_duplicates:
+        raise ValueError(
+            f"The table has two columns named {table.columns[table.columns.duplicated()][0]!r}. Rename one."
+        )
     return table
 
 

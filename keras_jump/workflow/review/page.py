@@ -15,6 +15,7 @@ from PIL import Image
 from keras_jump.data.files import decoders
 from keras_jump.workflow.reading.samples import View
 from keras_jump.workflow.review.spreadsheet import escaped
+from keras_jump.workflow.scoring import Scores
 
 # The page holds this many of the most suspect samples, so that it stays quick for a set of any size.
 MOST_SHOWN, SHOWN_OF_EACH_CLASS, UNFLAGGED_SHOWN = 2000, 10, 24
@@ -32,6 +33,7 @@ class Page:
         confirmed: The ids whose labels the reader has settled before.
         facts: How the run was set up, by heading.
         run_id: Under which the browser remembers the reader's decisions.
+        held_out: How good the model is on samples that it did not train on.
     """
 
     title: str
@@ -45,6 +47,7 @@ class Page:
     facts: Mapping[str, str]
     notes: Sequence[str]
     run_id: str
+    held_out: Scores | None = None
 
     def write(self, path: Path) -> None:
         flagged = self.report[self.report["is_label_issue"]]

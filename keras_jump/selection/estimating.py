@@ -1,0 +1,132 @@
+"""Which kinds of noise the evidence shows. Each must earn its place, so weak evidence means few flags."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+
+from keras_jump.selection.evidence import Evidence
+from keras_jump.selection.noise_model import BY_FREQUENCY, EVENLY, PLAUSIBLY, NoiseModel
+from keras_jump.selection.pairs import Pairs
+from keras_jump.settings import Settings
+
+SHARPER = 4  # What `_crisp` multiplies the sharpness by.
+
+
+class Estimate(NamedTuple):
+    """Two views of one fit, as a false alarm costs a report more than it costs training."""
+
+    for_report: NoiseModel
+    for_training: NoiseModel
+
+
+def estimate(
+    evidence: Evidence, settings: Settings, worth: float = 1.0, *, presuming: bool = False, presumed: bool = False
+) -> Estimate:
+    """Fits the kinds of noise one after the other, and keeps those that are clear.
+
+    Args:
+        worth: Of a sample here, against one that was held out. It is under 1 if the network has memorised.
+        presuming: Whether training may allow for noise that the evidence merely does not rule out.
+        presumed: Whether it has. The network then fits that noise, which takes strong evidence to report.
+    """
+    sample, least_gain = evidence[spread(len(evidence), settings.most_fitted)], settings.deviations**2 / 2
+    blank = NoiseModel(shares_of(sample.labels, evidence.num_classes), settings.flatness)
+    # From no noise, a network that has learned the noise would leave the likelihood on a lower peak.
+    drawn = blank.with_rates(0.2, 0.1, sharpness=2.0).fitted(sample, [EVENLY, BY_FREQUENCY])
+    beliefs = drawn.explain(evidence).in_candidates
+    predicted = np.take_along_axis(evidence.classes, beliefs.argmax(0)[None], 0)[0]
+    pairs = Pairs.counted(predicted, beliefs.max(0), evidence.labels, drawn.background, settings.deviations)
+    if len(pairs.rates):
+        drawn = dataclasses.replace(drawn, pairs=pairs).fitted(sample, [EVENLY, BY_FREQUENCY])
+    undrawn = dataclasses.replace(blank, pairs=pairs).fitted(sample)
+    even, ways = drawn.with_rates(drawn.rates.sum()).fitted(sample, [EVENLY]), [EVENLY, BY_FREQUENCY]
+    # A network that neglects the rare classes imitates draws by frequency.
+    if drawn.log_likelihood - max(even.log_likelihood, undrawn.log_likelihood) < settings.strong_gain:
+        drawn, ways = even, [EVENLY]
+
+    gain = drawn.log_likelihood - undrawn.log_likelihood
+    if gain < (settings.strong_gain if presumed else least_gain / worth):
+        crisp, has_gap = _crisp(undrawn, sample)
+        is_possible = undrawn.log_likelihood - crisp.log_likelihood < (2 * settings.deviations) ** 2 / 2
+        # A network that always predicts the commonest class has a gap too, with nothing on the other side.
+        if has_gap and is_possible and crisp.gain_a_sample(len(sample)) * len(sample) > least_gain:
+            return Estimate(crisp, crisp)
+        # A small set cannot show its noise, nor rule it out, and training on wrong labels costs more than doubting.
+        return Estimate(undrawn, drawn if gain > least_gain else crisp if presuming and is_possible else undrawn)
+    if not settings.flatness or evidence.num_classes == 2:  # Between two classes there is no likelier wrong label.
+        return Estimate(drawn, drawn)
+    richer = drawn.fitted(sample, [*ways, PLAUSIBLY])
+    if richer.log_likelihood - drawn.log_likelihood < least_gain:
+        return Estimate(drawn, drawn)
+    if richer.explain(sample).in_candidates.max(0).mean() > settings.least_sureness:
+        # A network's own mistakes look plausible too, so clean labels gain a little from such noise.
+        if richer.log_likelihood - undrawn.log_likelihood < settings.strong_gain:
+            return Estimate(drawn, drawn)
+        # It should also get to mend them. Not so if it is learning noise.
+        return Estimate(richer, richer if worth < 1 or len(pairs.rates) else drawn)
+    # A weak one makes too many of them to tell. They are taken for its own, and only what they leave is noise.
+    if undrawn.fitted(sample.levelled()).log_likelihood > richer.log_likelihood:  # Its sureness means nothing.
+        return Estimate(undrawn, undrawn)
+    left = richer.with_rates(*richer.rates[:PLAUSIBLY]).fitted(sample)
+    gain = richer.log_likelihood - undrawn.fitted(sample, [PLAUSIBLY]).log_likelihood
+    return Estimate(left if gain > least_gain / worth else undrawn, left)
+
+
+def _crisp(undrawn: NoiseModel, evidence: Evidence) -> tuple[NoiseModel, bool]:
+    """The model in which nearly every disagreement is noise, and whether hardly a sample lies near a boundary.
+
+    In such a gap, the likelihood cannot tell noise from a network that is evenly unsure. But classes that overlap have
+    samples all across their boundary, so their doubt falls only as fast as the sharpness grows.
+    """
+    sharp = undrawn.sharpened(SHARPER)
+    before, after = (model.explain(evidence).in_candidates for model in (undrawn, sharp))
+    has_gap = bool(1 - after.max(0).mean() < (1 - before.max(0).mean()) / SHARPER**2)
+    room = 1 - float(undrawn.pairs.lost(evidence.num_classes).max())
+    best = scipy.optimize.minimize_scalar(
+        lambda rate: -np.log(sharp.with_rates(rate).explain(evidence).likelihoods).sum(),
+        bounds=(0, room),
+        method="bounded",
+    )
+    return dataclasses.replace(sharp.with_rates(best.x), log_likelihood=-best.fun), has_gap
+
+
+def with_pairs_held_in_check(noise: NoiseModel, *, settled: bool) -> NoiseModel:
+    """For training, which would otherwise deepen two mistakes.
+
+    Until the network has `settled`, a class that it splits with its pair's label is counted both ways, and correcting
+    for that gives the class away. Later it would learn where a pair is more frequent than on average, which firmer
+    beliefs keep it from.
+    """
+    if not len(noise.pairs.rates):
+        return noise
+    return (
+        noise.sharpened(2)
+        if settled
+        else dataclasses.replace(noise, pairs=noise.pairs.one_way(len(noise.label_shares)))
+    )
+
+
+def from_verdicts(evidence: Evidence, rejected: np.ndarray, settings: Settings) -> NoiseModel:
+    """For beliefs that another rule has trained into agreement with its verdicts: even noise, as much as it rejects."""
+    size, sample = evidence.num_classes, evidence[spread(len(evidence), settings.most_fitted)]
+    rate = min(rejected.mean() * size / (size - 1), 1 - 1 / len(evidence))
+    blank = NoiseModel(shares_of(evidence.labels, size), settings.flatness)
+    # Averages over a run's visits hedge. They are sharpened until they account for nearly all that was rejected.
+    for sharpness in np.geomspace(1, 16, 9):
+        noise = blank.with_rates(rate, sharpness=sharpness)
+        if 1 - noise.explain(sample).posterior[0].mean() > 0.95 * rejected.mean():
+            break
+    return noise
+
+
+def shares_of(labels: np.ndarray, num_classes: int) -> np.ndarray:
+    return np.asarray(
+        np.bincount(labels[labels >= 0], minlength=num_classes) / np.count_nonzero(labels >= 0), "float32"
+    )
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """At most `most` of the numbers below `count`, the same each time."""
+    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, replace=False))
