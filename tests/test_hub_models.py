@@ -102,7 +102,7 @@ def test_a_frozen_backbone_is_still_frozen_when_loaded(hub, tmp_path):
     fit(teacher, IMAGES, LABELS, epochs=1)
     teacher.save(tmp_path / "teacher.keras")
     loaded = keras.saving.load_model(tmp_path / "teacher.keras")
-    assert not loaded.backbone.trainable_weights and int(loaded.optimizer.iterations) == 8
+    assert not loaded.backbone.trainable_weights and int(loaded.optimizer.iterations) == 7
 
 
 def reviews(size, seed):

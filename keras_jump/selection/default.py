@@ -157,7 +157,7 @@ class Default(Preset):
             seen = seen.lowered(influence * taught)
 
         warmed_up = self.state.epochs_done + 1 >= int(self.run.get("warmup_epochs"))
-        presuming, presumed = warmed_up and settings.members == 1, bool(self.run.get("presumed"))
+        presuming, presumed = self.may_presume() and settings.members == 1, bool(self.run.get("presumed"))
         noise, for_training = estimating.estimate(
             seen[counted], settings, worth, presuming=presuming, presumed=presumed
         )
@@ -174,6 +174,10 @@ class Default(Preset):
         self.table.set_rows(ids, **beliefs, rivals=scored["rivals"], variance=scored["variance"])
         shares = self.shares(seen, lessons, likeliest_rival(explained), labels)
         self.table.set_rows(ids, **conclusions(seen, explained) | shares)
+
+    def may_presume(self) -> bool:
+        """Whether the network has learned enough for its disagreements to be taken for noise that cannot be shown."""
+        return self.state.epochs_done + 1 >= int(self.run.get("warmup_epochs"))
 
     def _shows_learning(self, noise: NoiseModel, count: int, held: int) -> bool:
         """Whether the labels are likelier than by their frequencies, by more than so many held ones could miss."""

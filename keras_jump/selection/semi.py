@@ -13,6 +13,7 @@ from keras_jump.selection.default import Default
 from keras_jump.selection.evidence import Evidence
 from keras_jump.selection.noise_model import Explanation
 from keras_jump.selection.preset import Lesson
+from keras_jump.settings import Settings
 
 
 class Semi(Default):
@@ -53,6 +54,13 @@ class Semi(Default):
             "suggested_share": suggested + left * other * (own < other),
             "suggested": np.take_along_axis(seen.classes, rival, 0)[0],
         }
+
+    def may_presume(self) -> bool:
+        """As early as the default does. The longer warm-up is to keep the network from teaching itself."""
+        if (is_over := super().may_presume()) or self.settings.warmup_epochs is not None:
+            return is_over
+        share_done = self.settings.warmup_share * (self.state.epochs_done + 1) / float(self.run.get("warmup_epochs"))
+        return share_done >= Settings.warmup_share
 
     def verdicts(self) -> np.ndarray:
         return self.table.column("quality") >= self.settings.reject_below
