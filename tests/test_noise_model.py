@@ -32,10 +32,10 @@ def overlapping(size=6000, classes=8, spread=3.0, seed=0, bias=0.0):
     return logits, (logits + rng.gumbel(size=logits.shape)).argmax(1)
 
 
-def seen_in(logits, labels, **options):
+def seen_in(logits, labels, settings=None, **options):
     """The noise that is reported, and each label's quality."""
     seen = evidence_of(scipy.special.softmax(logits, axis=1), labels)
-    noise = estimate(seen, kj.Settings(), **options).for_report
+    noise = estimate(seen, settings or kj.Settings(), **options).for_report
     return noise, noise.explain(seen).posterior[0]
 
 
@@ -87,15 +87,18 @@ def test_planted_noise_is_measured_and_quality_is_a_probability(classes, rate, s
     assert wrong[quality < 0.5].mean() == pytest.approx(1 - quality[quality < 0.5].mean(), abs=0.06)
 
 
-def test_labels_that_are_drawn_by_frequency_or_plausibly_are_told_from_even_ones():
+def test_labels_that_are_drawn_by_frequency_are_told_from_even_ones():
     (logits, truth), rng = overlapping(spread=4, bias=np.linspace(0, 8, 8)), np.random.default_rng(0)
-    redrawn, flatter = rng.random(6000) < 0.3, (0.45 * logits + rng.gumbel(size=logits.shape)).argmax(1)
-    np.testing.assert_allclose(
-        seen_in(logits, np.where(redrawn, rng.permutation(truth), truth))[0].rates, [0, 0.3, 0], atol=0.04
-    )
-    labels = np.where(rng.random(6000) < 0.6, flatter, truth)
-    noise, quality = seen_in(logits, labels)
+    labels = np.where(rng.random(6000) < 0.3, rng.permutation(truth), truth)
+    np.testing.assert_allclose(seen_in(logits, labels)[0].rates, [0, 0.3, 0], atol=0.04)
+
+
+def test_plausible_labels_are_told_from_even_ones_once_there_is_evidence_enough():
+    (logits, truth), rng = overlapping(30_000, spread=4, bias=np.linspace(0, 8, 8)), np.random.default_rng(0)
+    labels = np.where(rng.random(30_000) < 0.6, (0.45 * logits + rng.gumbel(size=logits.shape)).argmax(1), truth)
+    noise, quality = seen_in(logits, labels, kj.Settings(most_fitted=30_000))
     assert noise.rates[2] > 0.1 and noise.rates[:2].sum() < 0.05 and wrong_share(quality, labels, truth) > 0.6
+    assert seen_in(logits[:3000], labels[:3000])[0].rates[2] == 0
 
 
 def wrong_share(quality, labels, truth):
@@ -122,6 +125,13 @@ def test_evidence_that_is_worth_little_trains_but_is_not_reported():
     weak = estimate(seen, kj.Settings(), worth=0.02)
     assert weak.for_report.rates.sum() == 0 < weak.for_training.rates.sum()
     assert estimate(seen, kj.Settings()).for_report.rates.sum() == pytest.approx(0.2, abs=0.08)
+
+
+def test_a_rare_class_does_not_keep_training_from_presuming_noise_between_the_others():
+    logits, truth = overlapping(400, 3, spread=6, bias=np.array([0, 0, -20]))
+    labels = kj.noise.asymmetric(truth, 0.2, {0: 1, 1: 0}, seed=0)
+    seen = evidence_of(scipy.special.softmax(np.tanh(logits - logits.max(1, keepdims=True)), axis=1), labels)
+    assert estimate(seen, kj.Settings(), presuming=True).for_training.rates[1] == pytest.approx(0.4, abs=0.12)
 
 
 def counted(flips, sizes=(1000, 1000, 1000, 1000)):

@@ -150,11 +150,14 @@ class Default(Preset):
         doubtable = (labels >= 0) & (self.table.column("confirmed")[ids] == 0)
         counted = np.flatnonzero(doubtable if doubtable.any() else labels >= 0)
         seen, held, worth = Evidence.of(scored, labels, self.num_classes), np.ones(len(ids), bool), 1.0
+        for_lessons = seen
         if settings.members == 1:
             held, taught = np.isin(ids, self.watched), self.table.column("taught")[ids] * (labels >= 0)
             some = np.union1d(counted[estimating.spread(len(counted), settings.most_fitted)], np.flatnonzero(held))
             influence, worth = held_out.own_influence(seen[some], taught[some], held[some], settings.deviations)
-            seen = seen.lowered(influence * taught)
+            # A flattered label goes on to teach more, so training takes off even what may be chance.
+            whole = held_out.own_influence(seen[some], taught[some], held[some], 0)[0]
+            seen, for_lessons = seen.lowered(influence * taught), seen.lowered(whole * taught)
 
         warmed_up = self.state.epochs_done + 1 >= int(self.run.get("warmup_epochs"))
         presuming, presumed = self.may_presume() and settings.members == 1, bool(self.run.get("presumed"))
@@ -169,7 +172,7 @@ class Default(Preset):
         for_training = estimating.with_pairs_held_in_check(for_training, settled=warmed_up)
 
         explained = noise.explain(seen)
-        lessons = explained if for_training is noise else for_training.explain(seen)
+        lessons = explained if for_training is noise and for_lessons is seen else for_training.explain(for_lessons)
         beliefs = {"belief": explained.beliefs[0].clip(TINY), "rival_belief": explained.in_candidates[1:].T}
         self.table.set_rows(ids, **beliefs, rivals=scored["rivals"], variance=scored["variance"])
         shares = self.shares(seen, lessons, likeliest_rival(explained), labels)

@@ -48,13 +48,17 @@ def estimate(
 
     gain = drawn.log_likelihood - undrawn.log_likelihood
     if gain < (settings.strong_gain if presumed else least_gain / worth):
-        crisp, has_gap = _crisp(undrawn, sample)
-        is_possible = undrawn.log_likelihood - crisp.log_likelihood < (2 * settings.deviations) ** 2 / 2
+        crisp, least = _crisp(undrawn, sample, EVENLY), undrawn.log_likelihood - (2 * settings.deviations) ** 2 / 2
         # A network that always predicts the commonest class has a gap too, with nothing on the other side.
-        if has_gap and is_possible and crisp.gain_a_sample(len(sample)) * len(sample) > least_gain:
+        is_possible = crisp.log_likelihood > least and crisp.gain_a_sample(len(sample)) * len(sample) > least_gain
+        if is_possible and _has_gap(undrawn, sample):
             return Estimate(crisp, crisp)
         # A small set cannot show its noise, nor rule it out, and training on wrong labels costs more than doubting.
-        return Estimate(undrawn, drawn if gain > least_gain else crisp if presuming and is_possible else undrawn)
+        if gain > least_gain or not presuming:
+            return Estimate(undrawn, drawn if gain > least_gain else undrawn)
+        if crisp.log_likelihood < least:  # One rare class rules out even noise, and no other kind.
+            crisp = _crisp(undrawn, sample, BY_FREQUENCY)
+        return Estimate(undrawn, crisp if crisp.log_likelihood > least else undrawn)
     if not settings.flatness or evidence.num_classes == 2:  # Between two classes there is no likelier wrong label.
         return Estimate(drawn, drawn)
     richer = drawn.fitted(sample, [*ways, PLAUSIBLY])
@@ -74,22 +78,27 @@ def estimate(
     return Estimate(left if gain > least_gain / worth else undrawn, left)
 
 
-def _crisp(undrawn: NoiseModel, evidence: Evidence) -> tuple[NoiseModel, bool]:
-    """The model in which nearly every disagreement is noise, and whether hardly a sample lies near a boundary.
+def _crisp(undrawn: NoiseModel, evidence: Evidence, way: int) -> NoiseModel:
+    """The model in which nearly every disagreement is noise, drawn in this way."""
+    sharp, room = undrawn.sharpened(SHARPER), 1 - float(undrawn.pairs.lost(evidence.num_classes).max())
+
+    def at(rate: float) -> NoiseModel:
+        return sharp.with_rates(rate * (way == EVENLY), rate * (way == BY_FREQUENCY))
+
+    best = scipy.optimize.minimize_scalar(
+        lambda rate: -np.log(at(rate).explain(evidence).likelihoods).sum(), bounds=(0, room), method="bounded"
+    )
+    return dataclasses.replace(at(best.x), log_likelihood=-best.fun)
+
+
+def _has_gap(undrawn: NoiseModel, evidence: Evidence) -> bool:
+    """Whether hardly a sample lies near a boundary.
 
     In such a gap, the likelihood cannot tell noise from a network that is evenly unsure. But classes that overlap have
     samples all across their boundary, so their doubt falls only as fast as the sharpness grows.
     """
-    sharp = undrawn.sharpened(SHARPER)
-    before, after = (model.explain(evidence).in_candidates for model in (undrawn, sharp))
-    has_gap = bool(1 - after.max(0).mean() < (1 - before.max(0).mean()) / SHARPER**2)
-    room = 1 - float(undrawn.pairs.lost(evidence.num_classes).max())
-    best = scipy.optimize.minimize_scalar(
-        lambda rate: -np.log(sharp.with_rates(rate).explain(evidence).likelihoods).sum(),
-        bounds=(0, room),
-        method="bounded",
-    )
-    return dataclasses.replace(sharp.with_rates(best.x), log_likelihood=-best.fun), has_gap
+    before, after = (model.explain(evidence).in_candidates for model in (undrawn, undrawn.sharpened(SHARPER)))
+    return bool(1 - after.max(0).mean() < (1 - before.max(0).mean()) / SHARPER**2)
 
 
 def with_pairs_held_in_check(noise: NoiseModel, *, settled: bool) -> NoiseModel:
