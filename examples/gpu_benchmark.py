@@ -15,7 +15,7 @@ recipe = {"recipe": "cifar10", **({"backbone": "mlp", "limit": 256, "epochs": 2}
 
 print(check_device("cpu:0" if rehearsing else "gpu:0"))
 timed = ["jump:trusted=0.55", "jump:trusted=0.28", "jump-paper"][: 1 if rehearsing else None]
-print(speed(data, timed, out=out / "speed", **{"epochs": 5, **recipe}).to_string())
+print(speed(data, timed, out=out / "speed", **{"epochs": 13, **recipe}).to_string())
 for noise in ["sym:0.5"] if rehearsing else ["sym:0.5", "sym:0.8", "asym:0.4"]:
     print(summarise(bench(data, [noise], ["jump", "jump-paper"], out / "accuracy", **recipe)).to_string(), flush=True)
 for noise in ["sym:0.8"] if rehearsing else ["sym:0.8", "worse_label", "sym:0.5"]:

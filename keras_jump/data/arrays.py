@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from keras import tree
 
+from keras_jump import backend
 from keras_jump.data import inputs
 from keras_jump.data.files import FileRows, subset
 from keras_jump.data.inputs import Rows
@@ -17,6 +18,7 @@ from keras_jump.system.limits import MAX_SAMPLES, check_limit
 
 CHUNK_VALUES = 1 << 22  # Memory maps are read in pieces of about this many values.
 SCORED_VALUES, SCORED_ROWS = 1 << 17, 256  # Small inputs are scored in larger batches than they train in.
+SCORED_ON_A_GPU = 4  # Training batches at once. With no gradients to keep, they need less memory than one that trains.
 
 
 def array_rows(x: Any, y: Any, sample_weight: Any, classes: Classes, *, learn_names: bool = False) -> tuple[Rows, bool]:
@@ -86,7 +88,8 @@ class ArraySource(Source):
         self.example = rows[:: math.ceil(len(rows) / 64)]
         self.position = 0
         values = sum(math.prod(array.shape[1:]) for array in tree.flatten(rows.x))
-        self.scored_a_batch = max(self.batch_size, min(SCORED_VALUES // max(1, values), SCORED_ROWS, len(rows)))
+        least = self.batch_size * (SCORED_ON_A_GPU if backend.gpu_capability() else 1)
+        self.scored_a_batch = min(len(rows), max(least, min(SCORED_VALUES // max(1, values), SCORED_ROWS)))
 
     def count_steps(self, plan: EpochPlan) -> int:
         return self.steps or math.ceil(np.count_nonzero(plan.train) / self.trained_a_batch(plan))

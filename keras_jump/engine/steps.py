@@ -77,9 +77,11 @@ class Steps:
     def score(self, requests: Iterable[Request], step: str) -> Columns:
         """The columns that a step of `PER_ROW` gives for these samples, with their `id` and `label`."""
         self.refresh()
-        parts = []
-        for request in requests:
-            outputs = self.run(step, [request])
-            part = {name: ops.convert_to_numpy(rows)[: len(request.index)] for name, rows in outputs.items()}
-            parts.append({**part, "id": request.rows.ids[request.index], "label": request.rows.labels[request.index]})
+        # Nothing is read back until all are under way, or a GPU would wait for the host after each batch.
+        started = [(self.run(step, [r]), r.rows.ids[r.index], r.rows.labels[r.index]) for r in requests]
+        parts = [
+            {name: ops.convert_to_numpy(rows)[: len(ids)] for name, rows in outputs.items()}
+            | {"id": ids, "label": labels}
+            for outputs, ids, labels in started
+        ]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else {}
