@@ -249,11 +249,13 @@ def test_mixed_precision_follows_the_backbone(policy):
     assert f1(flagged(teacher), DATA.wrong) > 0.95 and teacher.predict(DATA.x, verbose=0).dtype == "float32"
 
 
-def test_batchnorm_statistics_are_right_after_a_few_steps():
+@pytest.mark.parametrize("batch_size", [100, 77])  # Of 540 samples, 77 a batch leave one for the last.
+def test_batchnorm_statistics_are_right_after_a_few_steps(batch_size):
     model = keras.Sequential([keras.Input((8,)), norm := keras.layers.BatchNormalization(), backbone()])
-    teacher = make_teacher(model=model)
-    fit(teacher, DATA.x + 50, DATA.truth, epochs=2, batch_size=100)
+    teacher = make_teacher(model=model, warmup_epochs=2)  # Later they are those of the samples that still train.
+    fit(teacher, DATA.x + 50, DATA.truth, epochs=2, batch_size=batch_size)
     np.testing.assert_allclose(norm.get_weights()[2], DATA.x.mean(0) + 50, atol=0.5)
+    np.testing.assert_allclose(norm.get_weights()[3], DATA.x.var(0), rtol=0.3)
     assert accuracy(teacher, DATA.x + 50, DATA.truth) > 0.9
 
 

@@ -93,6 +93,14 @@ def test_unknown_length_string_labels_and_class_weights(tf):
     assert (teacher.label_report().sort_values("id")["predicted_label"] == names[DATA.truth]).mean() > 0.97
 
 
+def test_a_last_batch_of_one_sample_leaves_batchnorm_the_variance_of_all(tf):
+    norm = keras.layers.BatchNormalization()
+    teacher = make_teacher(model=keras.Sequential([keras.Input((8,)), norm, keras.layers.Dense(16)]), warmup_epochs=2)
+    fit(teacher, kj.with_ids(tf.data.Dataset.from_tensor_slices((DATA.x, DATA.truth))).batch(77), epochs=2)
+    assert np.count_nonzero(~teacher.held_out) % 77 == 1
+    np.testing.assert_allclose(norm.get_weights()[3], DATA.x.var(0), rtol=0.3)
+
+
 def test_batches_padded_to_different_lengths(tf):
     lengths = np.random.default_rng(0).integers(2, 9, 600)
     tokens = tf.ragged.constant([[1 + label] * n for label, n in zip(DATA.truth, lengths, strict=True)])

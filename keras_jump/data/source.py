@@ -46,15 +46,18 @@ class Request:
 
     Attributes:
         index: Positions in `rows`.
-        size: The size of the batch. Padding repeats the rows, with no weight and no id.
+        size: The size of the batch. The rest of it is padding, with no weight and no id.
+        spare: Other positions to pad with. Repeats of a few rows would give BatchNorm the statistics of those few.
     """
 
     rows: Rows
     index: np.ndarray
     size: int
+    spare: np.ndarray | None = None
 
     def load(self, positions: np.ndarray) -> Batch:
-        rows = self.rows[self.index.take(positions, mode="wrap")]
+        padded = self.index if self.spare is None else np.concatenate([self.index, self.spare])
+        rows = self.rows[padded.take(positions, mode="wrap")]
         real = positions < len(self.index)
         shares = (real / self.size).astype("float32")
         return Batch(rows.x, rows.labels, np.where(real, rows.ids, NO_ID).astype("int32"), rows.weights * real, shares)
@@ -63,7 +66,8 @@ class Request:
 def split(rows: Rows, index: np.ndarray, batch_size: int, *, pad: bool) -> Iterator[Request]:
     for start in range(0, len(index), batch_size):
         part = index[start : start + batch_size]
-        yield Request(rows, part, batch_size if pad else len(part))
+        size = batch_size if pad else len(part)
+        yield Request(rows, part, size, index[start - batch_size : start] if start and len(part) < size else None)
 
 
 def interleave(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -237,6 +237,7 @@ class _Queue:
     def __init__(self, batch_size: int) -> None:
         self.batch_size = batch_size
         self.parts: list[Rows] = []
+        self.last_full: list[Rows] = []
 
     def add(self, rows: Rows, chosen: np.ndarray) -> Iterator[Request]:
         if not chosen.any():
@@ -247,12 +248,15 @@ class _Queue:
         while sum(map(len, self.parts)) >= self.batch_size:
             joined = Rows.concatenate(self.parts)
             self.parts = [joined[self.batch_size :]] if len(joined) > self.batch_size else []
+            self.last_full = [joined]
             yield Request(joined, np.arange(self.batch_size), self.batch_size)
 
     def flush(self) -> Iterator[Request]:
         if self.parts:
-            joined, self.parts = Rows.concatenate(self.parts), []
-            yield Request(joined, np.arange(len(joined)), self.batch_size)
+            spare = [rows for rows in self.last_full if _row_shapes(rows) == _row_shapes(self.parts[0])]
+            count, joined = sum(map(len, self.parts)), Rows.concatenate([*self.parts, *spare])
+            self.parts = []
+            yield Request(joined, np.arange(count), self.batch_size, np.arange(count, len(joined)))
 
 
 def _drawn_from(parts: list[Rows], count: int, rng: np.random.Generator) -> Rows:
