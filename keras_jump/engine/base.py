@@ -3,7 +3,7 @@
 import functools
 import random
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 import numpy as np
@@ -26,7 +26,7 @@ from keras_jump.engine.steps import Step, Steps
 from keras_jump.engine.updating import layer_losses
 from keras_jump.layers import JumpAugmentation
 
-Augment: TypeAlias = bool | str | keras.Layer | None
+type Augment = bool | str | keras.Layer | None
 # Keras stores a layer's weights under the first attribute that leads to it, and these would come before `layers`.
 NOT_STORED_BY_NAME = ("_state_layers", "_tokenizing", "_mixup", "_network", "_method")
 

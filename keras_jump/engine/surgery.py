@@ -4,7 +4,6 @@ import inspect
 import tempfile
 from collections.abc import Container
 from pathlib import Path
-from typing import TypeAlias
 
 import keras
 from keras import layers
@@ -12,7 +11,7 @@ from keras import layers
 from keras_jump import backend
 from keras_jump.engine.hub import positions
 
-Head: TypeAlias = layers.Dense | layers.Conv2D
+type Head = layers.Dense | layers.Conv2D
 
 _SQUASHING = (keras.activations.softmax, keras.activations.sigmoid, keras.activations.log_softmax)
 _POOLS = {3: layers.GlobalAveragePooling1D, 4: layers.GlobalAveragePooling2D, 5: layers.GlobalAveragePooling3D}

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ LABEL_NAMES = ("label", "labels", "class", "target", "category", "y")
 TABLE_SUFFIXES = (*table_files.SUFFIXES, ".txt", ".tab")
 
 
-Data: TypeAlias = str | Path | pd.DataFrame
+type Data = str | Path | pd.DataFrame
 FRAME = Path("The data frame")  # Its place in messages. Paths in it start from the working folder.
 
 

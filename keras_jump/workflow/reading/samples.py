@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import hashlib
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from keras_jump.workflow.reading.names import as_text
 
 THUMBNAIL_SIDE = 144
 CELLS_SHOWN = 16
-View: TypeAlias = Image.Image | list[tuple[str, str]]  # A sample as a picture, or as named cells.
+type View = Image.Image | list[tuple[str, str]]  # A sample as a picture, or as named cells.
 
 
 def digest(content: bytes) -> int:
