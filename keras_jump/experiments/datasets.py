@@ -142,7 +142,7 @@ def _plant(kind: str, rate: float, x: np.ndarray, truth: np.ndarray, classes: in
 def _long_tail(truth: np.ndarray, num_classes: int) -> np.ndarray:
     """Rows of classes whose sizes fall from 5,000 (at most) to a twentieth of that."""
     order = FASHION_TAIL_ORDER if num_classes == 10 else range(num_classes)
-    sizes = min(5000, np.bincount(truth).min()) * 0.05 ** np.linspace(0, 1, num_classes)
+    sizes = min(5000, int(np.bincount(truth).min())) * 0.05 ** np.linspace(0, 1, num_classes)
     return np.sort(np.concatenate([np.flatnonzero(truth == c)[: int(n)] for c, n in zip(order, sizes, strict=True)]))
 
 
