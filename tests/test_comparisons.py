@@ -9,10 +9,13 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
+from sklearn.metrics import f1_score
 
 import keras_jump as kj
+from keras_jump.experiments import methods
 from keras_jump.experiments.bench import bench
 from keras_jump.experiments.datasets import Task, make_task
+from keras_jump.experiments.runs import Run
 
 pytestmark = pytest.mark.slow
 OPTIMIZERS = {"adam": keras.optimizers.Adam, "sgd": lambda: keras.optimizers.SGD(0.05, momentum=0.9)}
@@ -107,6 +110,18 @@ CASES = {
         body=lambda _: [layers.Embedding(4000, 32, mask_zero=True), layers.GlobalAveragePooling1D()],
     ),
 }
+
+
+@pytest.mark.parametrize(
+    ("noise", "limit", "seed"), [("pairflip:0.45", 2000, 3), ("asym:0.4", 6000, 3), ("instance:0.4", 6000, 0)]
+)
+def test_pairs_are_found_in_a_few_thousand_samples(fashion, noise, limit, seed):
+    """Unnoticed, these cost ten points or more. Corrected from the first epoch's evidence, the first costs forty."""
+    task = make_task(fashion, noise, seed, limit)
+    keras.utils.set_random_seed(seed)
+    teacher, report = methods.train(Run.resolve("jump", noise, seed, fashion, limit=limit, head_width=128), task, [])
+    assert f1_score(task.wrong, report.sort_values("id")["is_label_issue"]) > 0.8
+    assert (teacher.predict(task.x_test, verbose=0).argmax(1) == task.y_test).mean() > 0.77
 
 
 def accuracy(case, task, method):

@@ -139,7 +139,7 @@ def counted(flips, sizes=(1000, 1000, 1000, 1000)):
     labels, draws = predicted.copy(), rng.random(len(predicted))
     for (source, target), rate in flips.items():
         labels[(predicted == source) & (draws < rate)] = target
-    pairs = Pairs.counted(predicted, rng.random(len(labels)), labels, np.zeros(4), 2.5)
+    pairs, _ = Pairs.counted(predicted, rng.random(len(labels)), labels, np.zeros(4), 2.5)
     assert dataclasses.astuple(Pairs.from_array(pairs.as_array(4)))[2].tolist() == pairs.rates.tolist()
     return dict(
         zip(zip(pairs.sources.tolist(), pairs.targets.tolist(), strict=True), pairs.rates.tolist(), strict=True)
@@ -162,10 +162,26 @@ def test_a_small_pair_that_goes_both_ways_is_overlap_even_beside_real_ones():
     assert counted({(0, 1): 0.4, (2, 3): 0.1, (3, 2): 0.1}) == pytest.approx({(0, 1): 0.4}, abs=0.05)
 
 
+def with_likely_pairs(count):
+    """Of 200 samples a class, 90 have the next label, and 50 of that class have theirs: likely, but not clear."""
+    predicted, place = np.divmod(np.arange(3200), 200)
+    flipped = (predicted < 2 * count) & (place % 20 < np.where(predicted % 2, 5, 9))
+    sureness = np.linspace(0.5, 0.7, 200)[place, None]
+    seen = evidence_of((1 - sureness) / 16 + sureness * np.eye(16)[predicted], predicted ^ flipped)
+    return estimate(seen, kj.Settings())
+
+
+def test_training_allows_for_a_likely_pair_and_the_report_for_several():
+    one, four = with_likely_pairs(1), with_likely_pairs(4)
+    assert 0 in one.for_training.pairs.sources and not len(one.for_report.pairs.rates)
+    assert {0, 2, 4, 6} <= set(four.for_report.pairs.sources)
+
+
 def test_training_waits_with_pairs_that_are_counted_both_ways():
     pairs = Pairs(np.array([0, 1, 2]), np.array([1, 2, 1]), np.array([0.4, 0.3, 0.3], "float32"))
     noise = NoiseModel(np.full(3, 1 / 3), 0.45, pairs=pairs)
-    early, late = (with_pairs_held_in_check(noise, settled=settled) for settled in (False, True))
+    assert not len(with_pairs_held_in_check(noise, first=True, settled=True).pairs.rates)
+    early, late = (with_pairs_held_in_check(noise, first=False, settled=settled) for settled in (False, True))
     assert (early.pairs.sources.tolist(), early.sharpness) == ([0], 1)
     assert (late.pairs.sources.tolist(), late.sharpness) == ([0, 1, 2], 2)
 

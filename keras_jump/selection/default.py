@@ -150,14 +150,15 @@ class Default(Preset):
         doubtable = (labels >= 0) & (self.table.column("confirmed")[ids] == 0)
         counted = np.flatnonzero(doubtable if doubtable.any() else labels >= 0)
         seen, held, worth = Evidence.of(scored, labels, self.num_classes), np.ones(len(ids), bool), 1.0
-        for_lessons = seen
+        unflattered = None
         if settings.members == 1:
             held, taught = np.isin(ids, self.watched), self.table.column("taught")[ids] * (labels >= 0)
             some = np.union1d(counted[estimating.spread(len(counted), settings.most_fitted)], np.flatnonzero(held))
             influence, worth = held_out.own_influence(seen[some], taught[some], held[some], settings.deviations)
-            # A flattered label goes on to teach more, so training takes off even what may be chance.
-            whole = held_out.own_influence(seen[some], taught[some], held[some], 0)[0]
-            seen, for_lessons = seen.lowered(influence * taught), seen.lowered(whole * taught)
+            if held.sum() < settings.most_held:
+                # So few rarely show the gap, and a flattered label goes on to teach more. Training takes it all off.
+                unflattered = seen.lowered(held_out.own_influence(seen[some], taught[some], held[some], 0)[0] * taught)
+            seen = seen.lowered(influence * taught)
 
         warmed_up = self.state.epochs_done + 1 >= int(self.run.get("warmup_epochs"))
         presuming, presumed = self.may_presume() and settings.members == 1, bool(self.run.get("presumed"))
@@ -169,7 +170,10 @@ class Default(Preset):
         self.run.put(nothing_learned=nothing_learned, presumed=presumed or for_training.rates.any() > noise.rates.any())
         self.run.put(memorising=worth < 0.5 and not nothing_learned)
         self.keep(noise)
-        for_training = estimating.with_pairs_held_in_check(for_training, settled=warmed_up)
+        # With pairs, too much taken off would hand a class's hard samples to its pair, and in the end the whole class.
+        for_lessons = seen if unflattered is None or len(for_training.pairs.rates) else unflattered
+        first = self.state.epochs_done == 0
+        for_training = estimating.with_pairs_held_in_check(for_training, first=first, settled=warmed_up)
 
         explained = noise.explain(seen)
         lessons = explained if for_training is noise and for_lessons is seen else for_training.explain(for_lessons)

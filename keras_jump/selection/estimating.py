@@ -31,16 +31,28 @@ def estimate(
         presuming: Whether training may allow for noise that the evidence merely does not rule out.
         presumed: Whether it has. The network then fits that noise, which takes strong evidence to report.
     """
-    sample, least_gain = evidence[spread(len(evidence), settings.most_fitted)], settings.deviations**2 / 2
+    sample = evidence[spread(len(evidence), settings.most_fitted)]
     blank = NoiseModel(shares_of(sample.labels, evidence.num_classes), settings.flatness)
     # From no noise, a network that has learned the noise would leave the likelihood on a lower peak.
     drawn = blank.with_rates(0.2, 0.1, sharpness=2.0).fitted(sample, [EVENLY, BY_FREQUENCY])
     beliefs = drawn.explain(evidence).in_candidates
     predicted = np.take_along_axis(evidence.classes, beliefs.argmax(0)[None], 0)[0]
-    pairs = Pairs.counted(predicted, beliefs.max(0), evidence.labels, drawn.background, settings.deviations)
+    pairs, clear = Pairs.counted(predicted, beliefs.max(0), evidence.labels, drawn.background, settings.deviations)
+    paired = _beside(pairs, drawn, sample, settings, worth, presuming, presumed)
+    if clear or not len(pairs.rates):
+        return paired
+    # A network that goes on to learn a pair hides it. One that is kept from it soon shows whether it is real.
+    return paired._replace(for_report=_beside(Pairs(), drawn, sample, settings, worth, presuming, presumed).for_report)
+
+
+def _beside(
+    pairs: Pairs, drawn: NoiseModel, sample: Evidence, settings: Settings, worth: float, presuming: bool, presumed: bool
+) -> Estimate:
+    """The drawn noise that there is beside these pairs. `drawn` is its fit without them."""
+    least_gain = settings.deviations**2 / 2
     if len(pairs.rates):
         drawn = dataclasses.replace(drawn, pairs=pairs).fitted(sample, [EVENLY, BY_FREQUENCY])
-    undrawn = dataclasses.replace(blank, pairs=pairs).fitted(sample)
+    undrawn = NoiseModel(drawn.label_shares, settings.flatness, pairs=pairs).fitted(sample)
     even, ways = drawn.with_rates(drawn.rates.sum()).fitted(sample, [EVENLY]), [EVENLY, BY_FREQUENCY]
     # A network that neglects the rare classes imitates draws by frequency.
     if drawn.log_likelihood - max(even.log_likelihood, undrawn.log_likelihood) < settings.strong_gain:
@@ -59,7 +71,7 @@ def estimate(
         if crisp.log_likelihood < least:  # One rare class rules out even noise, and no other kind.
             crisp = _crisp(undrawn, sample, BY_FREQUENCY)
         return Estimate(undrawn, crisp if crisp.log_likelihood > least else undrawn)
-    if not settings.flatness or evidence.num_classes == 2:  # Between two classes there is no likelier wrong label.
+    if not settings.flatness or sample.num_classes == 2:  # Between two classes there is no likelier wrong label.
         return Estimate(drawn, drawn)
     richer = drawn.fitted(sample, [*ways, PLAUSIBLY])
     if richer.log_likelihood - drawn.log_likelihood < least_gain:
@@ -101,20 +113,18 @@ def _has_gap(undrawn: NoiseModel, evidence: Evidence) -> bool:
     return bool(1 - after.max(0).mean() < (1 - before.max(0).mean()) / SHARPER**2)
 
 
-def with_pairs_held_in_check(noise: NoiseModel, *, settled: bool) -> NoiseModel:
-    """For training, which would otherwise deepen two mistakes.
+def with_pairs_held_in_check(noise: NoiseModel, *, first: bool, settled: bool) -> NoiseModel:
+    """For training, which would otherwise deepen three mistakes.
 
-    Until the network has `settled`, a class that it splits with its pair's label is counted both ways, and correcting
-    for that gives the class away. Later it would learn where a pair is more frequent than on average, which firmer
-    beliefs keep it from.
+    After its `first` epoch a network has whole classes wrong, and correcting for those would keep them so. Until it has
+    `settled`, a class that it splits with its pair's label is counted both ways, and correcting for that gives the
+    class away. Later it would learn where a pair is more frequent than on average, which firmer beliefs keep it from.
     """
     if not len(noise.pairs.rates):
         return noise
-    return (
-        noise.sharpened(2)
-        if settled
-        else dataclasses.replace(noise, pairs=noise.pairs.one_way(len(noise.label_shares)))
-    )
+    if first or not settled:
+        return dataclasses.replace(noise, pairs=Pairs() if first else noise.pairs.one_way(len(noise.label_shares)))
+    return noise.sharpened(2)
 
 
 def from_verdicts(evidence: Evidence, rejected: np.ndarray, settings: Settings) -> NoiseModel:

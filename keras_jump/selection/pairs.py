@@ -19,11 +19,11 @@ class Pairs:
     @classmethod
     def counted(
         cls, predicted: np.ndarray, sureness: np.ndarray, labels: np.ndarray, background: np.ndarray, deviations: float
-    ) -> Self:
-        """The pairs that stay frequent where the network is sure.
+    ) -> tuple[Self, bool]:
+        """The pairs that stay frequent where the network is sure, and whether they are clear or only likely.
 
         Classes that overlap are confused both ways, and a weak network confuses a class with several. So there are none
-        unless one pair is clearly more frequent than its reverse and the class's other confusions together.
+        unless some are more frequent than their reverse and their class's other confusions together.
 
         Args:
             background: For each label, the chance that any class gets it from noise of other kinds.
@@ -46,14 +46,15 @@ class Pairs:
         others, own = sources != targets, _looked_up(keys, rates, sources * (size + 1))
         # Noise is taken never to outvote the truth, as then the two could not be told apart.
         elsewhere, rates = (1 - background.sum() - own - rates).clip(0), np.minimum(rates, own)
-        one_way = rates - back_rates - least * np.hypot(sure_error, np.sqrt(back + 1) / smaller)
-        if not (others & (one_way > elsewhere)).any():
-            return cls()
+        error, frequent = np.hypot(sure_error, np.sqrt(back + 1) / smaller), others & (rates > least * sure_error)
+        standard_errors = np.linalg.norm(((rates - back_rates - elsewhere) / error)[frequent].clip(0))
+        if standard_errors <= deviations / 2:
+            return cls(), False
 
-        rates *= others & (rates > least * sure_error)
-        rates *= (one_way > 0) | (rates > rates.max() / 2)  # A small one that goes both ways is overlap.
+        rates *= frequent
+        rates *= (rates - back_rates > least * error) | (rates > rates.max() / 2)  # A small two-way one is overlap.
         kept = np.sort(np.argsort(-rates)[: min(np.count_nonzero(rates > 0), PAIRS_A_CLASS * size)])
-        return cls(sources[kept], targets[kept], rates[kept].astype("float32"))
+        return cls(sources[kept], targets[kept], rates[kept].astype("float32")), bool(standard_errors > least)
 
     @classmethod
     def from_array(cls, array: np.ndarray) -> Self:
