@@ -165,9 +165,10 @@ def test_a_small_pair_that_goes_both_ways_is_overlap_even_beside_real_ones():
 def with_likely_pairs(count):
     """Of 200 samples a class, 90 have the next label, and 50 of that class have theirs: likely, but not clear."""
     predicted, place = np.divmod(np.arange(3200), 200)
-    flipped = (predicted < 2 * count) & (place % 20 < np.where(predicted % 2, 5, 9))
-    sureness = np.linspace(0.5, 0.7, 200)[place, None]
-    seen = evidence_of((1 - sureness) / 16 + sureness * np.eye(16)[predicted], predicted ^ flipped)
+    rates = (predicted < 2 * count) * np.where(predicted % 2, 0.25, 0.45)
+    beliefs = (1 - rates[:, None]) * np.eye(16)[predicted] + rates[:, None] * np.eye(16)[predicted ^ 1]
+    beliefs += np.linspace(1e-4, 1e-3, 200)[place, None]  # So that no two samples of a class tie in sureness.
+    seen = evidence_of(beliefs / beliefs.sum(1, keepdims=True), predicted ^ (place % 20 < 20 * rates))
     return estimate(seen, kj.Settings())
 
 

@@ -87,8 +87,8 @@ def split_classifier(model: keras.Model) -> tuple[keras.Model, Head]:
         body, last = _peel(body)
     if body is not None and not isinstance(last, layers.Dense):
         body, last = _convolution_as_head(body, last)
-    is_head = isinstance(last, layers.Dense | layers.Conv2D)
-    if not is_head or last.activation not in (*_SQUASHING, keras.activations.linear):
+    endings = (*_SQUASHING, keras.activations.linear)
+    if not isinstance(last, layers.Dense | layers.Conv2D) or last.activation not in endings:
         raise ValueError(
             "`from_classifier` needs a Sequential or Functional model with one output, which ends in a Dense layer "
             "(or a 1 by 1 convolution) of logits or probabilities. For any other, pass the part that gives features as "
