@@ -18,7 +18,7 @@ HOST_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "Where", "Unique", "Look
 
 
 @tensorflow_only
-@pytest.mark.parametrize("preset", ["default", "semi"])
+@pytest.mark.parametrize("preset", ["default", pytest.param("semi", marks=pytest.mark.slow)])
 def test_the_whole_step_compiles_once_and_needs_no_host(tf, monkeypatch, preset):
     graphs = {"train_step": [], "_score_step": []}
 
@@ -44,6 +44,7 @@ def test_the_whole_step_compiles_once_and_needs_no_host(tf, monkeypatch, preset)
 
 
 @pytest.mark.skipif(backend.NAME == "torch", reason="has no second way to compile")
+@pytest.mark.slow
 def test_the_device_check_compares_a_compiled_step_with_a_plain_one():
     compiled, plain = (float(part.split()[0]) for part in check_device("cpu:0")["Loss"].split(","))
     assert compiled == pytest.approx(plain, abs=1e-3) and compiled > 1

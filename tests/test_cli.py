@@ -57,6 +57,7 @@ def test_help_does_not_load_keras():
     assert "demo" in run_python("-c", f"{program}; assert not {{'keras', 'numpy'}} & set(sys.modules)")
 
 
+@pytest.mark.slow
 def test_bench_repeats_no_run_and_carries_on_past_a_failed_one(tmp_path):
     data, test = blobs(), blobs(seed=1)
     np.savez(tmp_path / "d.npz", x_train=data.x, y_train=data.truth, x_test=test.x, y_test=test.truth, crowd=data.y)
@@ -94,6 +95,7 @@ def test_mistakes_take_one_line(tmp_path, arguments, message):
 
 
 @pytest.mark.parametrize("example", ["arrays.py", "tf_data.py"])
+@pytest.mark.slow
 def test_examples_find_their_planted_errors(example, tmp_path):
     share = re.search(
         r"([\d.]+)% of the flagged labels are wrong", run_python(ROOT / "examples" / example, cwd=tmp_path)

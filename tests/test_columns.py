@@ -115,6 +115,7 @@ def learned(frame, out):
 
 
 @tensorflow_only
+@pytest.mark.slow
 def test_an_irrelevant_text_does_not_make_the_model_linear(tmp_path):
     rng = np.random.default_rng(0)
     x, words = rng.normal(size=(2, 1500)), [f"word{number}" for number in range(300)]
@@ -124,6 +125,7 @@ def test_an_irrelevant_text_does_not_make_the_model_linear(tmp_path):
 
 
 @tensorflow_only
+@pytest.mark.slow
 def test_hundreds_of_shops_and_a_weekday_are_all_learned(tmp_path):
     rng = np.random.default_rng(0)
     shops, days = rng.integers(600, size=6000), pd.to_datetime(rng.integers(19_000, 20_000, 6000), unit="D")

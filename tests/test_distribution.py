@@ -21,6 +21,7 @@ ONE_DNN = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1"}  # As the commands run. I
 
 
 @tensorflow_only
+@pytest.mark.slow
 def test_mirrored_strategy_matches_one_device():
     run_python(SCRIPT, "mirrored", env=ONE_DNN, timeout=300)
 
@@ -41,6 +42,7 @@ def test_two_workers_match_one_device():
 
 
 @pytest.mark.skipif(keras.backend.backend() != "jax", reason="needs the JAX backend")
+@pytest.mark.slow
 def test_jax_data_parallel_matches_one_device():
     run_python(SCRIPT, "jax", env={**os.environ, "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}, timeout=300)
 
@@ -101,6 +103,7 @@ def test_train_on_a_cluster_goes_on_after_a_worker_is_killed(tmp_path):
 
 
 @tensorflow_only
+@pytest.mark.slow
 def test_train_takes_all_local_devices(tmp_path):
     truth = np.arange(417) % 3
     x = (

@@ -172,6 +172,7 @@ def test_a_study_gives_a_table_and_a_plot(tmp_path, in_this_process):
             methods.check(Run.resolve(method, "none", 0, "cifar10"))
 
 
+@pytest.mark.slow
 def test_speed_fixes_the_share_that_trains(tmp_path, in_this_process):
     table = speed(methods=["plain", "jump:trusted=0.25"], backbone="mlp", limit=1024, augment="none", out=tmp_path)
     folder = pd.read_csv(tmp_path / "results.csv")["folder"][1]
@@ -215,6 +216,7 @@ def test_early_stopping_is_scored_with_the_weights_that_it_ends_on(tmp_path, mon
 
 
 @tensorflow_only
+@pytest.mark.slow
 def test_a_table_is_measured_against_the_peer(tmp_path):
     pytest.importorskip("cleanlab")
     data, file = blobs(800), tmp_path / "t.csv"

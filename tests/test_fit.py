@@ -21,6 +21,7 @@ def trained():
     return teacher
 
 
+@pytest.mark.core
 def test_finds_planted_errors_and_learns_the_true_classes(trained):
     report = trained.label_report()
     assert list(report) == ["id", "given_label", "predicted_label", "label_quality", "is_label_issue"]
@@ -32,6 +33,7 @@ def test_finds_planted_errors_and_learns_the_true_classes(trained):
     assert accuracy(trained, DATA.x, DATA.truth) > 0.98
 
 
+@pytest.mark.core
 def test_evaluate_is_the_cross_entropy_of_predict(trained):
     p, weights = trained.predict(DATA.x, verbose=0), np.linspace(0, 2, 600)
     loss, hits = trained.evaluate(DATA.x, DATA.y, sample_weight=weights, batch_size=70, verbose=0)
@@ -95,6 +97,7 @@ def test_progress_bar_and_callbacks_count_the_steps_taken(capsys):
     assert f"\n{counts[-1]}/{counts[-1]} - " in capsys.readouterr().out
 
 
+@pytest.mark.core
 def test_a_schedule_in_steps_runs_its_course():
     schedule = keras.optimizers.schedules.PolynomialDecay(0.02, 19 * 10, end_learning_rate=0.0)
     teacher, rates = make_teacher(optimizer=keras.optimizers.Adam(schedule)), []
@@ -108,6 +111,7 @@ def test_a_schedule_in_steps_runs_its_course():
 
 
 @pytest.mark.parametrize("kind", ["optimizer", "regulariser"])
+@pytest.mark.core
 def test_weight_decay_keeps_its_strength_over_fewer_steps(kind):
     x = np.concatenate([DATA.x, np.zeros((600, 1), "float32")], axis=1)  # Only decay moves the last input's weights.
     penalty = keras.regularizers.L2(0.01) if kind == "regulariser" else None
@@ -174,6 +178,7 @@ def test_class_weight_is_a_sample_weight_by_label():
     assert (teachers[0].predict(DATA.x, verbose=0).argmax(1) != 2).all()
 
 
+@pytest.mark.core
 def test_initial_epoch_goes_on_exactly():
     teachers = []
     for stops in ([6], [3, 6]):
@@ -239,6 +244,7 @@ def test_compile_options_do_not_change_the_result(compiling, preset):
 
 
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+@pytest.mark.core
 def test_mixed_precision_follows_the_backbone(policy):
     keras.config.set_dtype_policy(policy)
     model = keras.Sequential([backbone(), keras.layers.BatchNormalization()])
@@ -250,6 +256,7 @@ def test_mixed_precision_follows_the_backbone(policy):
 
 
 @pytest.mark.parametrize("batch_size", [100, 77])  # Of 540 samples, 77 a batch leave one for the last.
+@pytest.mark.core
 def test_batchnorm_statistics_are_right_after_a_few_steps(batch_size):
     model = keras.Sequential([keras.Input((8,)), norm := keras.layers.BatchNormalization(), backbone()])
     teacher = make_teacher(model=model, warmup_epochs=2)  # Later they are those of the samples that still train.
@@ -326,6 +333,7 @@ def test_bad_options(options, message):
         make_teacher(**options)
 
 
+@pytest.mark.core
 def test_a_benchmark_tests_a_model_that_takes_several_steps_a_call():
     data, teacher = blobs(), make_teacher(compiling={"steps_per_execution": 4})
     fit(teacher, data.x, data.y, epochs=2)

@@ -89,7 +89,7 @@ def test_weak_views_are_every_flip_and_reflected_crop():
     assert {view.tobytes() for view in views} == {c.tobytes() for crop in crops for c in (crop, crop[:, ::-1])}
 
 
-@pytest.mark.parametrize("batch", [3, 600])
+@pytest.mark.parametrize("batch", [pytest.param(3, marks=pytest.mark.slow), 600])
 def test_each_image_draws_its_own_operations(batch):
     layer, flat = JumpAugmentation("strong", seed=0), np.full((batch, 20, 20, 1), 10, "float32")
     views = np.concatenate([to_numpy(layer(flat, training=True)) for _ in range(200 if batch == 3 else 1)])

@@ -59,6 +59,7 @@ def one_step(teacher):
 
 
 @pytest.mark.parametrize("jump_step", [1, 2])
+@pytest.mark.core
 def test_loss_gradient_and_flags_match_numpy(jump_step):
     losses, variances, agrees = reference(parameters(paper_teacher()))
     threshold = np.sort(variances)[7:9].mean()
@@ -83,6 +84,7 @@ def test_gradient_ignores_the_flags_that_the_step_writes():
         np.testing.assert_array_equal(one, other)
 
 
+@pytest.mark.core
 def test_no_flagged_row_means_no_update_not_even_weight_decay():
     teacher = paper_teacher(weight_decay=0.5)
     teacher.state.table.set_columns(flags=0)

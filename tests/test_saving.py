@@ -20,7 +20,9 @@ def unshaped(**options):
     return make_teacher(model=keras.Sequential(layers), warmup_epochs=2, **options)
 
 
-@pytest.mark.parametrize("preset", ["default", "semi", "paper"])
+@pytest.mark.parametrize(
+    "preset", ["default", *(pytest.param(name, marks=pytest.mark.slow) for name in ("semi", "paper"))]
+)
 def test_a_saved_teacher_trains_on_in_a_new_process_as_if_never_stopped(tmp_path, preset):
     teacher = unshaped(preset=preset)
     fit(teacher, DATA.x, NAMES[DATA.y], epochs=3)
@@ -97,6 +99,7 @@ def test_the_classifier_exports_as_a_saved_model(tf, tmp_path):
 @pytest.mark.parametrize(
     ("version", "preset"), [(1, "default"), (1, "paper"), (2, "default"), (2, "semi"), (3, "default"), (3, "semi")]
 )
+@pytest.mark.core
 def test_each_format_version_opens_whole_and_trains_on(version, preset):
     folder = Path(__file__).with_name("saved")
     teacher = keras.saving.load_model(folder / f"v{version}-{preset}.keras")

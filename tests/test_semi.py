@@ -51,6 +51,7 @@ def test_a_small_set():
     assert trusted[-1] == pytest.approx(1 - data.wrong.mean(), abs=0.02) and f1(flagged(teacher), data.wrong) > 0.95
 
 
+@pytest.mark.core
 def test_rows_with_no_label_are_trained_on_and_get_their_class():
     data, names, teacher = blobs(noise=0.2), np.array(["a", "b", "c"], object), semi(warmup_epochs=5)
     labelled, seen = np.arange(600) % 4 == 0, spy_on_steps(teacher)

@@ -77,6 +77,7 @@ def test_tf_data_with_augmentation_and_a_dropped_remainder(tf, rows, preset):
 
 
 @pytest.mark.parametrize("steps", [7, 19, 30])
+@pytest.mark.slow
 def test_steps_per_epoch_on_a_repeating_stream(rows, steps):
     teacher = make_teacher()
     fit(teacher, kj.with_ids(rows).repeat().shuffle(300).batch(32), epochs=200 // steps, steps_per_epoch=steps)

@@ -4,6 +4,7 @@ import collections
 
 import keras
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from keras.ops import convert_to_numpy, convert_to_tensor
@@ -16,6 +17,7 @@ batches = st.tuples(st.lists(st.integers(NO_ID, SIZE - 1), min_size=4, max_size=
 
 
 @given(st.lists(batches, min_size=1, max_size=10), st.integers(1, 5), st.sampled_from([1.0, 0.5, 0.25]))
+@pytest.mark.core
 def test_flags_follow_a_queue_of_verdicts_for_each_sample(steps, jump_step, rate):
     preset = kj.JumpTeacher(keras.layers.Identity(), 2, preset="paper", jump_step=jump_step)._preset
     table = preset.table

@@ -88,6 +88,7 @@ def test_nothing_is_overwritten_unasked(table_run, tmp_path):
     assert before == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_corrected_and_confirmed_labels_are_trusted(table_run, tmp_path):
     folder, table, _, _ = table_run
     edited = pd.read_csv(folder / "run/labels.csv", dtype=str)
@@ -104,6 +105,7 @@ def test_corrected_and_confirmed_labels_are_trusted(table_run, tmp_path):
     assert fixed["label_quality"] == kept["label_quality"] == 1 and untouched["is_label_issue"]
 
 
+@pytest.mark.slow
 def test_a_stopped_run_goes_on_to_the_same_end(table_run, tmp_path, monkeypatch, capsys):
     folder = table_run[0]
 
@@ -123,6 +125,7 @@ def test_a_stopped_run_goes_on_to_the_same_end(table_run, tmp_path, monkeypatch,
     assert (tmp_path / "labels.csv").read_bytes() == (folder / "run/labels.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_second_run_on_one_folder_is_refused_and_a_damaged_checkpoint_named(table_run, tmp_path, monkeypatch):
     data = table_run[0] / "data.csv"
 
@@ -188,6 +191,7 @@ def test_text(tmp_path):
     assert list(kj.predict(tmp_path / "run", tmp_path / "new.csv")["predicted_label"]) == ["2", "1", "0"]
 
 
+@pytest.mark.slow
 def test_an_npz_of_vectors_with_class_names(tmp_path):
     data, test = blobs(), blobs(seed=1)
     data.x[0, 0] = np.nan
@@ -219,6 +223,7 @@ def no_downloads(monkeypatch):
     monkeypatch.setattr(pretrained, "default_name", lambda: pretrained.EFFICIENT_NET)
 
 
+@pytest.mark.slow
 def test_images_stream_from_disk_and_show_in_tensorboard(tmp_path, monkeypatch, no_downloads, capsys):
     truth = picture_folder(tmp_path / "data")
     (tmp_path / "data/2/0.png").write_bytes(b"")
@@ -258,6 +263,7 @@ def served(port, path):
     raise AssertionError("TensorBoard showed nothing")
 
 
+@pytest.mark.slow
 def test_frozen_features_are_computed_once_and_fine_tuning_moves_the_backbone(tmp_path, small_pretrained):
     truth = picture_folder(tmp_path / "data")
     wrong = [name for name, label in truth.items() if name.split("/")[0] != label]

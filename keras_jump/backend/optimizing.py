@@ -25,7 +25,7 @@ def minimize(model: keras.Model, objective: Objective, weights: list[keras.Varia
             gradients = torch.autograd.grad(scaled, [w.value for w in weights], allow_unused=True)
         if only_if is None or only_if:
             optimizer.apply(list(gradients), weights)
-        return tree.map_structure(torch.detach, outputs)
+        return tree.map_structure(torch.detach, outputs, none_is_leaf=False)
     with tf.GradientTape() as tape, _fused_normalization(model):
         loss, only_if, outputs = objective()
         scaled = optimizer.scale_loss(loss)
