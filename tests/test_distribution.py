@@ -59,8 +59,10 @@ Image.open = lambda path: opened.append(path) or open_image(path)
 training.CHECKPOINT_SECONDS = 0
 
 def on_epoch_end(self, epoch, logs):
-    print("epoch", epoch, "opened", len(opened), "trusted", logs["trusted"], flush=True)
+    rows = self.model._steps.rows_run  # Those trained on, and those scored.
+    print("epoch", epoch, "opened", len(opened), "of", rows.total(), "trusted", logs["trusted"], flush=True)
     opened.clear()
+    rows.clear()
     if epoch == int(os.environ["DIE_AT"]):
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -87,7 +89,8 @@ def test_train_on_a_cluster_goes_on_after_a_worker_is_killed(tmp_path):
             process.kill()
             process.communicate()
     assert doomed.returncode == -signal.SIGKILL and not (tmp_path / "run/model.keras").exists()
-    assert 0 < int(re.search(r"epoch 2 opened (\d+)", printed)[1]) < 0.6 * len(truth)
+    opened, rows = map(int, re.search(r"epoch 2 opened (\d+) of (\d+)", printed).groups())
+    assert 0 < opened <= rows / 2
 
     workers = start("-1", "-1")
     try:

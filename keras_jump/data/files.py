@@ -40,7 +40,8 @@ class FileRows:
         return len(self.names)
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        return np.stack(list(decoders().map(self.decode, (self.root / name for name in self.names[index]))))
+        names, places = np.unique(self.names[index], return_inverse=True)  # Padding repeats rows.
+        return np.stack(list(decoders().map(self.decode, (self.root / name for name in names))))[places]
 
     def checksums(self) -> np.ndarray:
         """Of each file's name and length, so that no file has to be read."""
