@@ -57,7 +57,7 @@ STUDIES = {
             "all": "jump",
             "none held out": "jump:held_share=0",
             "no test of the evidence": "jump:deviations=0:strong_gain=0",
-            "no draws by frequency": "jump:strong_gain=1e9",
+            "only even draws": "jump:strong_gain=1e9",
             "no plausible draws": "jump:flatness=0",
             "no rejection": "jump:reject_below=0",
             "no rest": "jump:rest_rate=0",

@@ -80,8 +80,8 @@ def _beside(
         # A network's own mistakes look plausible too, so clean labels gain a little from such noise.
         if richer.log_likelihood - undrawn.log_likelihood < settings.strong_gain:
             return Estimate(drawn, drawn)
-        # It should also get to mend them. Not so if it is learning noise.
-        return Estimate(richer, richer if worth < 1 or len(pairs.rates) else drawn)
+        # One network should also get to mend them. Not so if it is learning noise, as members do over a whole run.
+        return Estimate(richer, richer if worth < 1 or len(pairs.rates) or settings.members > 1 else drawn)
     # A weak one makes too many of them to tell. They are taken for its own, and only what they leave is noise.
     if undrawn.fitted(sample.levelled()).log_likelihood > richer.log_likelihood:  # Its sureness means nothing.
         return Estimate(undrawn, undrawn)
