@@ -18,7 +18,8 @@ HOST_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "Where", "Unique", "Look
 
 
 @tensorflow_only
-@pytest.mark.parametrize("preset", ["default", pytest.param("semi", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("preset", ["default", "semi"])
+@pytest.mark.slow
 def test_the_whole_step_compiles_once_and_needs_no_host(tf, monkeypatch, preset):
     graphs = {"train_step": [], "_score_step": []}
 

@@ -229,6 +229,7 @@ def test_trusted_labels_are_trained_on_and_never_flagged(preset):
 
 @pytest.mark.parametrize("compiling", [{"steps_per_execution": 4}, {"jit_compile": True}, {"run_eagerly": True}])
 @pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.slow
 def test_compile_options_do_not_change_the_result(compiling, preset):
     if keras.backend.backend() == "torch" and "jit_compile" in compiling:
         pytest.skip("torch.compile takes minutes")
@@ -244,7 +245,6 @@ def test_compile_options_do_not_change_the_result(compiling, preset):
 
 
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
-@pytest.mark.core
 def test_mixed_precision_follows_the_backbone(policy):
     keras.config.set_dtype_policy(policy)
     model = keras.Sequential([backbone(), keras.layers.BatchNormalization()])

@@ -44,6 +44,7 @@ class Interrupt(keras.callbacks.Callback):
 
 
 @pytest.mark.parametrize("keeper", [kj.callbacks.Resume, keras.callbacks.BackupAndRestore])
+@pytest.mark.slow
 def test_ctrl_c(tmp_path, uninterrupted, keeper):
     for steps in (25, 40):  # Just after warm-up, and well into selection.
         with pytest.raises(KeyboardInterrupt):
@@ -75,6 +76,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, uninterrupted, monkeyp
     assert_same_weights(run(kj.callbacks.Resume(tmp_path)), uninterrupted)
 
 
+@pytest.mark.slow
 def test_early_stopping_remembers_across_a_resume(tmp_path):
     def stopper():
         return keras.callbacks.EarlyStopping("trusted", mode="max", patience=3, restore_best_weights=True, min_delta=1)

@@ -338,6 +338,7 @@ def test_a_stopped_run_of_format_1_goes_on(tmp_path, capsys):
     assert result.samples == 12 and "after epoch 2" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_tfds_set_by_name(tfds_fashion, tmp_path):
     result = train("fashion_mnist", tmp_path, epochs=5)
     assert result.samples == 400 and "Ankle boot" in result.class_names and result.test_accuracy > 0.6
