@@ -122,8 +122,10 @@ def with_pairs_held_in_check(noise: NoiseModel, *, first: bool, settled: bool) -
     """
     if not len(noise.pairs.rates):
         return noise
-    if first or not settled:
-        return dataclasses.replace(noise, pairs=Pairs() if first else noise.pairs.one_way(len(noise.label_shares)))
+    if first:
+        return dataclasses.replace(noise, pairs=Pairs())
+    if not settled:
+        return dataclasses.replace(noise, pairs=noise.pairs.one_way(len(noise.label_shares)))
     return noise.sharpened(2)
 
 
