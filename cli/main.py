@@ -10,6 +10,18 @@ from .research import COUNT, FOLDER, bench, check_gpu, speed, study
 from .startup import load_backend
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+READING = (
+    click.option("--image-column", help="A table's column of images: paths, ids, bytes or pixels. Default: found."),
+    click.option("--encoding", help="That of a table of text, such as gb18030 or cp1252. Default: detected."),
+    click.option("--sheet", help="The sheet of a workbook that has several."),
+    click.option("--header/--no-header", default=None, help="Whether a table's first row names its columns."),
+)
+
+
+def reading_options(command: Any) -> Any:
+    for option in reversed(READING):
+        command = option(command)
+    return command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -45,6 +57,12 @@ def demo(out: Path, overwrite: bool) -> None:
 @click.option("--test", help="Labelled data of the same kind, to measure the model on. Default: DATA's test split.")
 @click.option("--label-column", help="A table's column of labels. Default: the one named label, class or target.")
 @click.option("--id-column", help="A table's own id for each row, by which corrections find it. Default: one named id.")
+@click.option(
+    "--labels-from",
+    type=click.Choice(["folders", "names", "table"]),
+    help="What holds the labels of images: their folders, their files' names, or a table. Default: found.",
+)
+@reading_options
 @click.option("--text-column", "text_columns", multiple=True, help="A column to read as text, if it is not seen to be.")
 @click.option("--ignore-column", "ignore_columns", multiple=True, help="A column not to learn from.")
 @click.option(
@@ -81,8 +99,9 @@ def demo(out: Path, overwrite: bool) -> None:
 def train(data: str, out: Path, **options: Any) -> None:
     """Train a classifier on DATA, and list the labels to fix.
 
-    DATA is a folder of class folders of images; a CSV of image paths and labels; a CSV, TSV or Parquet table of
-    numbers, categories and text; an .npz; or the name of a TFDS set. The same command goes on with a stopped run.
+    DATA is a folder as it was downloaded or exported, with class folders, tables or splits of either; a CSV, JSON,
+    Excel or Parquet table of features, texts or images; an .npz; or the name of a TFDS set. The same command goes on
+    with a stopped run.
     """
     load_backend()
     import keras_jump
@@ -96,12 +115,13 @@ def train(data: str, out: Path, **options: Any) -> None:
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=FILE, required=True, help="The CSV file to write.")
 @click.option("--probabilities", is_flag=True, help="Add a column for each class.")
-def predict(run: Path, data: Path, out: Path, probabilities: bool) -> None:
+@reading_options
+def predict(run: Path, data: Path, out: Path, **options: Any) -> None:
     """Classify the images or rows in DATA with the model in DIR."""
     load_backend()
     import keras_jump
 
-    predictions = keras_jump.predict(run, data, out, probabilities=probabilities)
+    predictions = keras_jump.predict(run, data, out, **options)
     click.echo(f"Wrote {len(predictions):,} predictions to {out}.")
 
 

@@ -15,6 +15,7 @@ from keras_jump.workflow.checking import identities
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.reading import opening
 from keras_jump.workflow.reading.arrays import Array
+from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.review.corrections import corrected
 from keras_jump.workflow.review.spreadsheet import write_csv
@@ -32,7 +33,9 @@ def opened(data, folder, id_column=None, **saving):
     if isinstance(data, pd.DataFrame):
         data.to_csv(folder / "data.csv", index=False, **saving)
         data = folder / "data.csv"
-    return identities.identified(opening.read_labelled(data, None, [], id_column)[0].inspected(Console(False)))
+    return identities.identified(
+        opening.read_labelled(data, Hints(id_column=id_column), [])[0].inspected(Console(False))
+    )
 
 
 def report_on(samples):

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from downloads import read as read_download
+from downloads import save, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,7 +13,9 @@ from keras_jump.workflow.console import Console
 from keras_jump.workflow.features.column_kinds import Wishes, describe
 from keras_jump.workflow.reading import opening
 from keras_jump.workflow.reading.arrays import Array
+from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.numbers import Numbers
+from keras_jump.workflow.reading.opening import read_unlabelled
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table import Table
 from keras_jump.workflow.reading.table_files import read_table
@@ -36,8 +40,8 @@ VARIANTS = {
 }
 
 
-def read(path, label_column=None):
-    samples, _ = opening.read_labelled(path, label_column, [])
+def read(path):
+    samples, _ = opening.read_labelled(path, None, [])
     used = describe(samples.content, samples.labels, Wishes(), [])
     return samples, {column.name: column.values(samples.content) for column in used}
 
@@ -67,7 +71,8 @@ def test_parquet_keeps_whole_labels_whole_beside_missing_ones(tmp_path):
         ("a,label\n", "no rows"),
         ("a,b\n1,y\n2,y\n3,n\n4,n\n", "Name it with --label-column: a, b"),
         ("class,target\n1,x\n2,y\n", "Name it with --label-column: class, target"),
-        ("a,A ,label,Label\n1,2,x,y\n", "two columns named 'label'"),
+        ("a,a ,label\n1,2,x\n", "two columns named 'a'"),
+        ("a,A ,label,Label\n1,2,x,y\n", "--label-column: label, Label"),
         ("a,label\n1,x\n2,y\n3,5,x\n", "more cells than its header: '3,5,x'"),
         ('a,label\n1,x\n"2,y\n3,x\n', "Check the quotes"),
         ("PK\x03\x04\x00\x00\x00", "not a table of text"),
@@ -133,3 +138,134 @@ def test_any_label_survives_our_csv_and_is_no_formula(tmp_path_factory, labels):
     cells = read_table(path, ["id"])["label"]
     assert list(cells.str.removeprefix("'")) == labels
     assert not cells.str.match(r"[=@]|[+-](?!\d+$)").any()
+
+
+ROWS = pd.DataFrame({"size": np.arange(12) / 4, "code": ["007", "x, y", "grün"] * 4, "label": ["a", "b", "10"] * 4})
+
+
+def assert_rows(data, **options):
+    samples, _ = read_download(data, **options)
+    assert list(samples.ids) == list(range(12)) and list(samples.labels) == list(ROWS["label"])
+    assert list(samples.content.numbers("size").values(False)) == list(ROWS["size"])
+    assert list(samples.content.cells["code"]) == list(ROWS["code"])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((f"t.{ending}", {}) for ending in ("csv.gz", "CSV.bz2", "csv.xz", "csv.zip", "data", "jsonl", "json")),
+        *(("t.json", {"orient": orient}) for orient in ("columns", "index", "split", "table")),
+        ("t.json", {"lines": True}),
+        ("t.txt", {"sep": "\t"}),
+        ("t.dat", {"sep": " "}),
+        ("t.xlsx", {"startrow": 2, "startcol": 1}),
+    ],
+)
+def test_formats(tmp_path, name, options):
+    assert_rows(save(tmp_path, name, ROWS, **options))
+    assert_rows(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.csv.zip", "t.xlsx", "t.json", "t.parquet"])
+def test_a_file_that_was_cut_short_is_named(tmp_path, name):
+    path = save(tmp_path, name, ROWS)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(ValueError, match=f"{name}.* again"):
+        read_download(path)
+
+
+@pytest.mark.parametrize("name", ["part-0000{}-ab.snappy.parquet", "default/train/000{}.parquet", "chunk{}.csv"])
+def test_shards_are_one_table(tmp_path, name):
+    for place, start in enumerate(range(0, 12, 5)):
+        save(tmp_path, name.format(place), ROWS[start : start + 5].reset_index(drop=True))
+    assert_rows(tmp_path)
+    save(tmp_path, name.format(3), ROWS.rename(columns={"size": "weight"}))
+    with pytest.raises(ValueError, match="columns differ"):
+        read_download(tmp_path)
+
+
+def test_a_table_partitioned_by_its_label(tmp_path):
+    ROWS.to_parquet(tmp_path / "t.parquet", partition_cols=["label"], index=False)
+    samples, _ = read_download(tmp_path / "t.parquet")
+    assert sorted(zip(samples.content.cells["size"], samples.labels, strict=True)) == list(
+        zip(ROWS["size"], ROWS["label"], strict=True)
+    )
+
+
+def test_the_sheets_of_a_workbook(tmp_path):
+    def book(**sheets):
+        with pd.ExcelWriter(tmp_path / "t.xlsx") as writer:
+            for name, rows in sheets.items():
+                rows.to_excel(writer, sheet_name=name, index=False)
+        return tmp_path / "t.xlsx"
+
+    assert_rows(book(About=pd.DataFrame({"Survey": ["of May"]}), Data=ROWS, Empty=pd.DataFrame()))
+    assert list(map(len, read_download(book(Test=ROWS[:4], Train=ROWS)))) == [12, 4]
+    with pytest.raises(ValueError, match="--sheet: May, June"):
+        read_download(book(May=ROWS[:4], June=ROWS))
+    assert_rows(tmp_path / "t.xlsx", sheet="june")
+    with pytest.raises(ValueError, match="no sheet 'July'"):
+        read_download(tmp_path, sheet="July")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("gb18030", ["体育", "科技", "今天天气很好"]),
+        ("cp932", ["スポーツ", "経済", "今日は良い天気です"]),
+        ("cp1251", ["спорт", "наука и техника", "деньги"]),
+        ("cp1250", ["żółty", "Łódź", "dobrze się składa"]),
+    ],
+)
+def test_encodings(tmp_path, encoding, words):
+    path = save(tmp_path, "t.csv", ROWS.assign(label=words * 4), encoding=encoding, errors="replace")
+    for options in ({}, {"encoding": encoding}):
+        assert list(read_download(path, **options)[0].labels[:3]) == words
+    for wrong in ("utf-8", "no such"):
+        with pytest.raises(ValueError, match=f"cannot be read as {wrong}.*--encoding"):
+            read_download(path, encoding=wrong)
+
+
+@given(st.integers(0, 99), st.sampled_from([",", ", ", "\t", ";", "  "]), st.booleans(), st.booleans())
+def test_a_table_with_no_header_loses_no_row(tmp_path_factory, seed, separator, label_first, has_header):
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("uci")
+    classes = rng.permutation([*rng.choice([["+", "-"], ["1", "2"], ["y", "n"]])] * 20)
+    columns = [rng.normal(size=40).round(2), rng.choice(["u", "v", "?"], 40), rng.integers(0, 999, 40)]
+    columns.insert(0 if label_first else 3, classes)
+    lines = [separator.join(map(str, cells)) for cells in zip(*columns, strict=True)]
+    header = separator.join(["class", "p", "q", "r"] if label_first else ["p", "q", "r", "class"])
+    samples, _ = read_download(write(folder, "t.data", "\n".join([header] * has_header + lines)))
+    assert list(samples.labels) == list(classes) and samples.origin.has_header == has_header
+    # New rows have no header and no labels.
+    unlabelled = save(folder, "new.csv", samples.content.cells, header=False)
+    new = read_unlabelled(unlabelled, Hints(needed=list(samples.content.cells), like=samples.origin))
+    pd.testing.assert_frame_equal(new.content.cells, samples.content.cells)
+
+
+def test_a_header_or_a_label_column_that_is_in_doubt(tmp_path):
+    path = write(tmp_path, "t.csv", "p,5,x\ne,3,y\np,4,y\ne,5,x\n")
+    with pytest.raises(ValueError, match=r"--label-column: column_1 \(p\), column_3 \(x\)"):
+        read_download(path)
+    assert list(read_download(path, label_column="3")[0].labels) == list("xyyx")
+    write(tmp_path, "t.csv", "words,spam\n" + "see you at noon then,ham\nwin a big prize now,spam\n" * 3)
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read_download(path)
+    assert len(read_download(path, label_column="spam")[0]) == 6
+    assert len(read_download(path, label_column="2", header=False)[0]) == 7
+    write(tmp_path, "t.csv", "0,1,2\n" + "0.5,1,a\n1.5,0,b\n" * 3)
+    assert len(read_download(path, label_column="2")[0]) == 6
+
+
+@given(st.lists(st.text('ab ,;|\t"\n', min_size=1, max_size=9).map(str.strip).filter(bool), min_size=1, max_size=9))
+def test_one_column_keeps_its_rows_whatever_they_hold(tmp_path_factory, texts):
+    path = save(tmp_path_factory.mktemp("one"), "t.csv", pd.DataFrame({"text": texts}))
+    assert list(read_unlabelled(path, Hints(needed=["text"])).content.cells["text"]) == texts
+
+
+def test_columns_that_differ_only_in_letter_case(tmp_path):
+    rows = pd.DataFrame({"Sc.Max": [1, 2], "Sc.max": [3, 4], "class": ["a", "b"]})
+    values = read(path := save(tmp_path, "t.csv", rows))[1]
+    assert {name: list(own) for name, own in values.items()} == {"Sc.Max": [1, 2], "Sc.max": [3, 4]}
+    save(tmp_path, "t.csv", rows.drop(columns="Sc.max"))
+    with pytest.raises(ValueError, match=r"no column 'Sc\.max'"):
+        read_unlabelled(path, Hints(needed=list(values)))

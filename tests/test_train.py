@@ -357,7 +357,7 @@ def test_a_run_of_format_2_keeps_the_rows_that_a_split_column_now_sets_aside(tmp
     data = blobs(60)
     frame = pd.DataFrame({"x": data.x[:, 0], "split": ["train", "test"] * 30, "label": data.y})
     frame.to_csv(tmp_path / "t.csv", index=False)
-    samples = opening.read_labelled(tmp_path / "t.csv", None, [], split=False)[0]
+    samples = opening.read_labelled(tmp_path / "t.csv", Options().hints(format_version=2), [])[0]
     identity = checked("", samples, None, (), Options(epochs=1), Console(False)).identity
     (tmp_path / "run/checkpoint").mkdir(parents=True)
     (tmp_path / "run/checkpoint/run.json").write_text(json.dumps({"format_version": 2, "identity": identity}))

@@ -26,8 +26,9 @@ from keras_jump.workflow.console import Console
 from keras_jump.workflow.features.choosing import make_plan, stored_inputs
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.predicting import classified, load_model
+from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.names import as_text, find
-from keras_jump.workflow.reading.opening import read_labelled
+from keras_jump.workflow.reading.opening import read_rows
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table import Table, column_named
 from keras_jump.workflow.run_folder import RunFolder
@@ -68,7 +69,7 @@ class Case:
 
 def _case(path: Path, noise: str, seed: int, label_column: str | None, limit: int | None, **options: Any) -> Case:
     """A column named `split` says which rows are `test`. Any other whose name ends in `label` is not a feature."""
-    samples = read_labelled(path, label_column, [], split=False)[0]
+    samples = read_rows(path, Hints(label_column))
     if not isinstance(samples.content, Table):
         raise ValueError(f"{path} lists images, and `bench` takes those as an .npz. Use `keras-jump train` for it.")
     cells, truth, rng = samples.content.cells, samples.labels, np.random.default_rng([seed, len(samples)])

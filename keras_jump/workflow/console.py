@@ -27,7 +27,7 @@ class Console:
             )
 
     def fact(self, name: str, text: str) -> None:
-        self.facts[name] = text
+        self.facts[name] = text.encode(errors="replace").decode()
         self.say(f"{name + ':':<15}{text}")
 
     def note(self, text: str, *, printed: bool = True) -> None:

@@ -20,10 +20,14 @@ def was_begun_alone(folder: RunFolder, identity: str) -> bool:
     return stopped.get("identity") == identity and stopped.get("format_version", 1) < 3
 
 
-def predates_splits(folder: RunFolder) -> bool:
-    """Whether it holds a run of format 1 or 2, which trained on all rows whatever a column marked them as."""
+def format_of_run(folder: RunFolder) -> int | None:
+    """That of the run in the folder, which knows its data again only if that is read as it was.
+
+    Before format 3, no column marked a test set. Before format 4, nor did the paths of images; a table with other
+    columns had images only as paths; and the classes of a Parquet file were its numbers.
+    """
     record = folder.unfinished() or (folder.record() if (folder.path / "run.json").exists() else {})
-    return bool(record) and record.get("format_version", 1) < 3
+    return record.get("format_version", 1) if record else None
 
 
 def take_up_stopped_run(folder: RunFolder, identity: str, plan: Plan) -> Path | None:

@@ -16,7 +16,9 @@ from keras_jump.workflow.features import pretrained
 from keras_jump.workflow.features.choosing import stored_inputs
 from keras_jump.workflow.features.image_inputs import ImageInputs
 from keras_jump.workflow.features.plan import Inputs
-from keras_jump.workflow.reading.opening import Data, read_unlabelled
+from keras_jump.workflow.reading.hints import Hints
+from keras_jump.workflow.reading.opening import FRAME, Data, read_unlabelled
+from keras_jump.workflow.reading.origin import Origin
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.review.spreadsheet import write_csv
 from keras_jump.workflow.run_folder import RunFolder, parts_of
@@ -51,15 +53,25 @@ def classified(
 
 
 def predict(
-    run: str | Path, data: Data, out: str | Path | None = None, *, probabilities: bool = False, verbose: bool = True
+    run: str | Path,
+    data: Data,
+    out: str | Path | None = None,
+    *,
+    probabilities: bool = False,
+    image_column: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    header: bool | None = None,
+    verbose: bool = True,
 ) -> pd.DataFrame:
     """Classifies new samples with the model that `train` wrote into `run`.
 
     Args:
-        data: An image, a folder of images at any depth, a table of their paths, a table with the
-            columns that the model was trained on, or an `.npz`. A table may be a data frame.
+        data: An image, a folder of images at any depth, a table that names or holds images, a table with the
+            columns that the model was trained on, or an `.npz`. A table may be a data frame, or a folder of shards.
         out: A CSV file to write the result to. Only earlier predictions are ever replaced.
         probabilities: Whether to add a column `probability_NAME` for each class.
+        image_column: As for `train`, and so are `encoding`, `sheet` and `header`.
 
     Returns:
         A data frame with `id`, `predicted_label` (a class name) and `confidence`; then the table's own `key` and the
@@ -71,10 +83,23 @@ def predict(
             if not OURS.fullmatch(existing.readline(1 << 24).strip()):
                 raise FileExistsError(f"{out} holds something other than predictions. Choose another file for --out.")
     inputs, names = stored_inputs(record["inputs"]), np.array(record["result"]["class_names"], object)
-    given = read_unlabelled(data, inputs.column_names, record.get("options", {}).get("id_column"))
+    trained = record.get("origins", {}).get("train")
+    hints = Hints(
+        id_column=record.get("options", {}).get("id_column"),
+        image_column=image_column,
+        encoding=encoding,
+        sheet=sheet,
+        header=header,
+        rows_are_samples=bool(inputs.column_names),
+        needed=list(dict.fromkeys(inputs.column_names or ())),
+        like=trained and Origin(**trained),
+    )
+    given = read_unlabelled(data, hints)
+    if given.origin:
+        console.fact("Read", str(given.origin))
     samples = given.inspected(console, alone=True).readable(console)
     if not len(samples):
-        raise ValueError(f"{'The data frame' if isinstance(data, pd.DataFrame) else data} holds no samples.")
+        raise ValueError(f"{FRAME if isinstance(data, pd.DataFrame) else data} holds no samples.")
     for note in inputs.notes(samples.content):
         console.note(note)
     numbers, confidences, chances = classified(load_model(run), inputs, samples, console, in_full=probabilities)

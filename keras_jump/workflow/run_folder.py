@@ -13,7 +13,7 @@ from typing import Any
 from keras_jump.system.files import replacing
 from keras_jump.workflow.reading.folders import has_images
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RESULTS = ("model.keras", "labels.csv", "report.html")
 OUTPUTS = (*RESULTS, "tensorboard", "run.json", "checkpoint")
 RECORDED = ("format_version", "identity", "result", "inputs", "choices")

@@ -18,8 +18,7 @@ from keras_jump.workflow.features.choosing import make_plan
 from keras_jump.workflow.features.plan import Plan
 from keras_jump.workflow.fitting import fit
 from keras_jump.workflow.options import Options
-from keras_jump.workflow.reading import splits
-from keras_jump.workflow.reading.opening import Data, read_labelled
+from keras_jump.workflow.reading.opening import FRAME, Data, read_labelled, read_test
 from keras_jump.workflow.result import Result
 from keras_jump.workflow.run_folder import RunFolder
 from keras_jump.workflow.writing import write
@@ -42,16 +41,16 @@ def train(
     The same call again goes on where a stopped run was, and leaves a finished one as it is.
 
     Args:
-        data: A folder of class folders of images; a CSV of image paths and labels; a CSV, TSV or
-            Parquet table, or a data frame; an `.npz`; or the name of a TFDS set.
+        data: A folder, as it was downloaded or exported; a table of features, texts or images, as a file or a
+            data frame; an `.npz`; or the name of a TFDS set.
         out: The folder to write.
         test: Labelled data of the same kind, to measure the model on. It takes the place of any test split in `data`.
         corrections: Edited copies of `labels.csv`, or files from the report. Their labels are trusted.
         overwrite: Whether to replace another run in `out`.
         verbose: Whether to print the choices and the progress.
-        **options: `label_column`, `id_column`, `text_columns`, `ignore_columns`, `keep_columns`, `backbone`,
-            `fine_tune`, `image_size`, `augment`, `preset`, `epochs`, `batch_size` and `seed`.
-            See docs/command-line.md.
+        **options: `label_column`, `id_column`, `image_column`, `labels_from`, `encoding`, `sheet`, `header`,
+            `text_columns`, `ignore_columns`, `keep_columns`, `backbone`, `fine_tune`, `image_size`, `augment`,
+            `preset`, `epochs`, `batch_size` and `seed`. See docs/command-line.md.
 
     Example:
 
@@ -64,12 +63,14 @@ def train(
     edits = [Path(path) for path in ([corrections] if isinstance(corrections, str | Path) else corrections)]
     folder.protect([*(Path(given) for given in (data, test) if isinstance(given, str | Path)), *edits])
     with console.noting() as notes:
-        split = overwrite or not migrations.predates_splits(folder)
-        samples, tested = read_labelled(data, chosen.label_column, notes, chosen.id_column, split=split)
+        hints = chosen.hints(None if overwrite else migrations.format_of_run(folder))
+        samples, tested = read_labelled(data, hints, notes, wants_test=test is None)
         if test is not None:
-            whole, part = read_labelled(test, chosen.label_column, notes)
-            tested = splits.like(samples, part or whole)
-    title = "The data frame" if isinstance(data, pd.DataFrame) else str(data)
+            tested = read_test(test, samples, hints, notes)
+        for name, text in samples.origin.facts().items() if samples.origin else ():
+            console.fact(name, text)
+        console.fact("Test set", str(tested.origin) if tested else "none")
+    title = FRAME if isinstance(data, pd.DataFrame) else str(data)
     return train_on(checked(title, samples, tested, edits, chosen, console), folder, chosen, console, overwrite)
 
 

@@ -1,6 +1,7 @@
 """Writes a run's results."""
 
 import contextlib
+import dataclasses
 import io
 from pathlib import Path
 
@@ -55,6 +56,8 @@ def write(
     if samples.content.are_images:
         _show_on_board(folder.path / "tensorboard", report.head(SUSPECTS_ON_BOARD), samples.content)
     record = {"identity": data.identity, "result": result.stored(), "inputs": stored_form(plan.inputs)}
+    parts = {"train": samples, "test": data.test}
+    record["origins"] = {name: dataclasses.asdict(part.origin) for name, part in parts.items() if part and part.origin}
     folder.finish(record | {"options": vars(options), "choices": console.facts, "versions": hardware.versions()})
     return result
 

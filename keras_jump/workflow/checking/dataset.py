@@ -42,12 +42,15 @@ def checked(
     title: str, samples: Samples, test: Samples | None, corrections: Sequence[Path], options: Options, console: Console
 ) -> Dataset:
     """Applies the corrections, and leaves out what cannot be used."""
-    labels.class_names(samples.labels, title)  # Labels that are no classes are refused before any file is read.
+    source = (
+        f"{Path(samples.origin.root, samples.origin.files[0])}" if samples.origin and Path(title).is_dir() else title
+    )
+    labels.class_names(samples.labels, source)  # Labels that are no classes are refused before any file is read.
     samples = identities.identified(labels.with_one_spelling(samples, console).inspected(console))
     with console.noting() as notes:
         samples, decided = corrected(samples, corrections, notes)
     decided_ids = samples.ids[decided]
     samples = labels.admitted(samples, console, unlabelled_too=options.preset == "semi").readable(console)
-    names, confirmed = labels.class_names(samples.labels, title), pd.Index(samples.ids).isin(decided_ids)
+    names, confirmed = labels.class_names(samples.labels, source), pd.Index(samples.ids).isin(decided_ids)
     test = test and labels.of_known_classes(test.inspected(console).readable(console), names, console)
     return Dataset(title, samples, test, names, confirmed, identities.run_identity(options, samples, confirmed, test))

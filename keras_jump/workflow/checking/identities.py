@@ -26,6 +26,7 @@ def identity_columns(samples: Samples) -> pd.DataFrame:
 def run_identity(options: Options, samples: Samples, confirmed: np.ndarray, test: Samples | None) -> str:
     """Equal for the same data, labels and options. Run folders hold it, so the recipe must not change."""
     changed = {name: value for name, value in vars(options).items() if value and value != getattr(Options, name)}
+    changed.pop("encoding", None)  # The data shows its effect, and earlier releases may have found another.
     digest = hashlib.blake2b(repr(sorted((k, str(value)) for k, value in changed.items())).encode(), digest_size=12)
     found = []
     for part in filter(None, (samples, test)):

@@ -26,10 +26,8 @@ HEADINGS = {"number": "Numbers", "date": "Dates", "category": "Categories", "tex
 def make_plan(samples: Samples, options: Options, console: Console, *, as_in_format_2: bool = False) -> Plan:
     """Where that is cheap, the learner is an ensemble. The paper's is one network, and so was that of format 2."""
     content, one_network = samples.content, as_in_format_2 or options.preset == "paper"
-    if not isinstance(content, Table) and (options.text_columns or options.ignore_columns or options.keep_columns):
-        raise ValueError(
-            "--text-column, --ignore-column and --keep-column are for tables of features. Leave them out for this data."
-        )
+    if not isinstance(content, Table) and (options.text_columns or options.keep_columns):
+        raise ValueError("--text-column and --keep-column are for tables of features. Leave them out for this data.")
     if content.are_images:
         plan: Plan = plan_for_images(samples, options, console)
     else:

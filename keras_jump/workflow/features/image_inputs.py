@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from keras_jump.data.images import fitted, image_rows
+from keras_jump.data.images import fitted
 from keras_jump.data.inputs import check_finite
 from keras_jump.workflow.features.plan import Inputs
 from keras_jump.workflow.reading.arrays import Array
-from keras_jump.workflow.reading.image_files import ImageFiles
+from keras_jump.workflow.reading.image_files import EncodedImages
 from keras_jump.workflow.reading.samples import Samples
 
 
@@ -26,8 +26,8 @@ class ImageInputs(Inputs):
 
     def of(self, samples: Samples) -> Any:
         content, shape = samples.content, tuple[Any, ...](self.shape)
-        if isinstance(content, ImageFiles):
-            files = image_rows(content.root, content.names.tolist(), shape, margin=self.jpeg_margin)
+        if isinstance(content, EncodedImages):
+            files = content.rows(shape, self.jpeg_margin)
             black, white = self.value_range
             if (black, white) == (0, 255):
                 return files

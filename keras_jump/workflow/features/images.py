@@ -22,7 +22,7 @@ from keras_jump.workflow.features.plan import Learner, Plan, fine_tuner, probe_l
 from keras_jump.workflow.features.resizing import for_any_size
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading.arrays import Array
-from keras_jump.workflow.reading.image_files import COLOUR, HEIGHT, WIDTH, ImageFiles
+from keras_jump.workflow.reading.image_files import COLOUR, HEIGHT, WIDTH, EncodedImages
 from keras_jump.workflow.reading.samples import Samples
 
 SMALL_SIDE = 64
@@ -105,7 +105,7 @@ class FineTuned(Images):
 
 def plan_for_images(samples: Samples, options: Options, console: Console) -> Images:
     content, value_range = samples.content, (0.0, 255.0)
-    if isinstance(content, ImageFiles):
+    if isinstance(content, EncodedImages):
         sizes, colour = content.facts[:, [HEIGHT, WIDTH]], bool(content.facts[:, COLOUR].any())
         height, width = map(int, np.median(sizes, axis=0))
         are_floats, sizes_differ = False, bool(np.ptp(sizes, axis=0).any())

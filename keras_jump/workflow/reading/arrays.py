@@ -12,6 +12,7 @@ from PIL import Image
 from keras_jump.data.labels import minus_one_is_a_mark
 from keras_jump.data.npz import load_npz
 from keras_jump.workflow.reading.names import as_text, find, some
+from keras_jump.workflow.reading.origin import Origin
 from keras_jump.workflow.reading.samples import CELLS_SHOWN, THUMBNAIL_SIDE, Content, Samples, View, digest
 
 INPUT_ARRAYS = ("x_train", "x", "train_x", "images", "train_images", "data", "features", "arr_0")
@@ -65,7 +66,7 @@ def read_labelled(path: Path, label_name: str | None) -> tuple[Samples, Samples 
     arrays = load_npz(path)
 
     def split(x_names: Sequence[str], y_names: Sequence[str]) -> Samples:
-        x, y = _input_array(arrays, x_names, path), _array(arrays, y_names, path)
+        x, y = _input_array(arrays, x_names, path), arrays[_name(arrays, y_names, path)]
         if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) <= 1).all():
             y = np.where(y.any(axis=1), y.argmax(axis=1), np.nan)
         if y.size != len(x):
@@ -78,7 +79,9 @@ def read_labelled(path: Path, label_name: str | None) -> tuple[Samples, Samples 
         if names and found == {*names, "-1"} and minus_one_is_a_mark((), "", names=names):
             found.remove("-1")
         named = found <= set(names)
-        return Samples.numbered(Array(x), labels.map(names) if named else labels)
+        x_name, y_name = _name(arrays, x_names, path), _name(arrays, y_names, path)
+        origin = Origin(str(path.parent.absolute()), [path.name], "array", label_columns=[y_name], marked=x_name)
+        return dataclasses.replace(Samples.numbered(Array(x), labels.map(names) if named else labels), origin=origin)
 
     train = split(INPUT_ARRAYS, [label_name] if label_name else LABEL_ARRAYS)
     return train, split(["x_test"], ["y_test"]) if find("x_test", arrays) and find("y_test", arrays) else None
@@ -89,15 +92,15 @@ def read_unlabelled(path: Path) -> Samples:
     return Samples.numbered(Array(_input_array(arrays, ("x_test", *INPUT_ARRAYS, *list(arrays)[:1]), path)), None)
 
 
-def _array(arrays: dict[str, np.ndarray], names: Sequence[str], path: Path) -> np.ndarray:
+def _name(arrays: dict[str, np.ndarray], names: Sequence[str], path: Path) -> str:
     for wanted in names:
         if (name := find(wanted, arrays)) and arrays[name].ndim:
-            return arrays[name]
+            return name
     raise ValueError(f"{path} has no array named {' or '.join(names[:2])}. It has: {some(arrays, 12)}.")
 
 
 def _input_array(arrays: dict[str, np.ndarray], names: Sequence[str], path: Path) -> np.ndarray:
-    x = _array(arrays, names, path)
+    x = arrays[_name(arrays, names, path)]
     if x.dtype.kind not in "biuf":
         raise ValueError(f"The inputs in {path} are not numbers. Save text as a CSV with a text and a label column.")
     return x

@@ -1,5 +1,6 @@
 """Samples that are image files."""
 
+import abc
 import dataclasses
 import io
 import os
@@ -12,8 +13,8 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from keras_jump.data.files import decoders
-from keras_jump.data.images import open_image
+from keras_jump.data.files import FileRows, decoders
+from keras_jump.data.images import Shape, image_rows, open_image
 from keras_jump.system import cluster
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.reading.names import some
@@ -31,12 +32,19 @@ def listed(root: Path, names: Sequence[str], labels: Sequence[str]) -> Samples:
 
 
 @dataclasses.dataclass(frozen=True)
-class ImageFiles(Content):
-    """Files by their paths from `root`. Once inspected, each has a row of `facts`, with no height if it is broken."""
+class EncodedImages(Content):
+    """Images that stay on disk. Once inspected, each has a row of `facts`, with no height if it is broken."""
 
     root: Path
     names: np.ndarray
     facts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, DIGEST + 1), "int64"))
+
+    @abc.abstractmethod
+    def encoded(self, row: int) -> bytes: ...
+
+    @abc.abstractmethod
+    def rows(self, shape: Shape, margin: int) -> FileRows:
+        """The pixels, which are decoded when a batch needs them."""
 
     @property
     def are_images(self) -> bool:
@@ -49,7 +57,7 @@ class ImageFiles(Content):
         return type(self)(self.root, self.names[kept], self.facts[kept] if len(self.facts) else self.facts)
 
     def view(self, row: int) -> View:
-        image = open_image(self.root / self.names[row], THUMBNAIL_SIDE)
+        image = open_image(io.BytesIO(self.encoded(row)), THUMBNAIL_SIDE)
         image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
         return image
 
@@ -63,7 +71,7 @@ class ImageFiles(Content):
         def inspect(rows: np.ndarray) -> np.ndarray:
             facts = np.zeros((len(rows), DIGEST + 1), "int64")
             for part in console.chunks("Checking images", len(rows), CHUNK):
-                found = decoders().map(_inspect, (self.root / name for name in self.names[rows[part]]))
+                found = decoders().map(self._inspect, rows[part])
                 facts[part] = [row for row, _ in found]
             return facts
 
@@ -74,33 +82,46 @@ class ImageFiles(Content):
     def usable(self, ids: np.ndarray, console: Console) -> np.ndarray:
         whole = self.facts[:, HEIGHT] > 0
         if len(broken := np.flatnonzero(~whole)):
-            causes = [f"{ids[row]} ({_inspect(self.root / self.names[row])[1]})" for row in broken[:MOST_NAMED]]
+            causes = [f"{ids[row]} ({self._inspect(row)[1]})" for row in broken[:MOST_NAMED]]
             counts = f"{len(broken):,}", f"{len(self):,}"
             if len(broken) > len(self) / 2:
-                raise ValueError(
-                    f"{counts[0]} of the {counts[1]} images in {self.root} cannot be read: {some(causes, 3)}."
-                )
+                which = some([*causes, *ids[broken[MOST_NAMED:]]], 3)
+                raise ValueError(f"{counts[0]} of the {counts[1]} images in {self.root} cannot be read: {which}.")
             console.note(f"Left out {counts[0]} of {counts[1]} images that cannot be read: {', '.join(causes)}.")
             for start in range(MOST_NAMED, len(broken), 1000):
                 console.note(f"Also unreadable: {', '.join(ids[broken[start : start + 1000]])}.", printed=False)
         return whole
 
+    def _inspect(self, row: int) -> tuple[tuple[int, ...], str]:
+        """The image's facts, from one reading of it, and what is wrong with it."""
+        content = None
+        try:
+            content = self.encoded(row)
+            with Image.open(io.BytesIO(content)) as header:
+                width, height = header.size
+            pixels = np.asarray(open_image(io.BytesIO(content), 64))
+        except FileNotFoundError:
+            fault = "missing"
+        except Image.UnidentifiedImageError:
+            fault = "not an image" if content else "empty"
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            fault = str(error).rstrip(".")
+        else:
+            has_colour = pixels.ndim == 3 and np.ptp(pixels[::3, ::3], axis=2).max() > 8
+            return (height, width, int(has_colour), zlib.crc32(pixels.tobytes()), digest(content)), ""
+        return (0, 0, 0, 0, digest(self._place(row) if content is None else content)), fault
 
-def _inspect(path: Path) -> tuple[tuple[int, ...], str]:
-    """The file's facts, from one reading of it, and what is wrong with it."""
-    content = None
-    try:
-        content = path.read_bytes()
-        with Image.open(io.BytesIO(content)) as header:
-            width, height = header.size
-        pixels = np.asarray(open_image(io.BytesIO(content), 64))
-    except FileNotFoundError:
-        fault = "missing"
-    except Image.UnidentifiedImageError:
-        fault = "not an image" if content else "empty"
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        fault = str(error).rstrip(".")
-    else:
-        has_colour = pixels.ndim == 3 and np.ptp(pixels[::3, ::3], axis=2).max() > 8
-        return (height, width, int(has_colour), zlib.crc32(pixels.tobytes()), digest(content)), ""
-    return (0, 0, 0, 0, digest(os.fsencode(path) if content is None else content)), fault
+    def _place(self, row: int) -> bytes:
+        """Stands in for the content of an image that is missing."""
+        return os.fsencode(self.root / str(self.names[row]))
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageFiles(EncodedImages):
+    """`names` are paths from `root`."""
+
+    def encoded(self, row: int) -> bytes:
+        return Path(self.root, self.names[row]).read_bytes()
+
+    def rows(self, shape: Shape, margin: int) -> FileRows:
+        return image_rows(self.root, self.names.tolist(), shape, margin=margin)

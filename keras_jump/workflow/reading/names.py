@@ -19,10 +19,15 @@ def plain(name: str) -> str:
     return name if len(name) == 1 else re.sub(r"^(-?\d+)\.0$", r"\1", name.casefold())
 
 
+def alike(wanted: str, names: Iterable[str]) -> list[str]:
+    """The names that differ from `wanted` at most in spaces and letter case."""
+    return [name for name in names if tidy(name).casefold() == tidy(wanted).casefold()]
+
+
 def find(wanted: str, names: Iterable[str]) -> str | None:
     """The name that is `wanted`, or else one that differs only in spaces and letter case."""
-    alike = [name for name in names if tidy(name).casefold() == tidy(wanted).casefold()]
-    return wanted if wanted in alike else next(iter(alike), None)
+    found = alike(wanted, names)
+    return wanted if wanted in found else next(iter(found), None)
 
 
 def natural(name: str) -> list[Any]:
@@ -33,6 +38,8 @@ def natural(name: str) -> list[Any]:
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Any column as strings, with `""` for a missing cell and no `.0` on whole numbers."""
+    if isinstance(cells.dtype, pd.StringDtype):
+        return cells.fillna("").astype(str).str.strip()
     text = cells.astype(object).map(lambda cell: cell.decode(errors="replace") if isinstance(cell, bytes) else cell)
     text = text.astype(str).where(cells.notna(), "").str.strip()
     return text.str.removesuffix(".0") if cells.dtype.kind == "f" else text

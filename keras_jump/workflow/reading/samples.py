@@ -10,7 +10,8 @@ import pandas as pd
 from PIL import Image
 
 from keras_jump.workflow.console import Console
-from keras_jump.workflow.reading.names import as_text
+from keras_jump.workflow.reading.names import as_text, plain
+from keras_jump.workflow.reading.origin import Origin
 
 THUMBNAIL_SIDE = 144
 CELLS_SHOWN = 16
@@ -78,6 +79,8 @@ class Samples:
         labels: Strings, with `""` for none.
         fingerprints: Of each sample's content, once `identities.identified` has made them.
         source_labels: From then too: the labels as the user's data has them, before any correction.
+        origin: How they were read.
+        rows: Each one's row in the table of its origin, if it has one.
     """
 
     ids: np.ndarray
@@ -86,6 +89,8 @@ class Samples:
     key: Key | None = None
     fingerprints: np.ndarray = dataclasses.field(default_factory=lambda: np.array([], object))
     source_labels: np.ndarray = dataclasses.field(default_factory=lambda: np.array([], object))
+    rows: np.ndarray = dataclasses.field(default_factory=lambda: np.array([], int))
+    origin: Origin | None = None
 
     @classmethod
     def numbered(cls, content: Content, labels: Any) -> "Samples":
@@ -99,12 +104,23 @@ class Samples:
     def ids_are_paths(self) -> bool:
         return self.ids.dtype.kind == "O"
 
+    @property
+    def classes(self) -> set[str]:
+        """In their plain spelling."""
+        return set(map(plain, set(self.labels) - {""}))
+
     def where(self, kept: np.ndarray) -> "Samples":
         if kept.all():
             return self
         key = self.key and dataclasses.replace(self.key, values=self.key.values[kept])
-        identifying = (column[kept] if len(column) else column for column in (self.fingerprints, self.source_labels))
-        return Samples(self.ids[kept], self.labels[kept], self.content.where(kept), key, *identifying)
+        optional = (self.fingerprints, self.source_labels, self.rows)
+        prints, labels, rows = (column[kept] if len(column) else column for column in optional)
+        return Samples(
+            self.ids[kept], self.labels[kept], self.content.where(kept), key, prints, labels, rows, self.origin
+        )
+
+    def with_origin(self, **changes: Any) -> "Samples":
+        return dataclasses.replace(self, origin=self.origin and dataclasses.replace(self.origin, **changes))
 
     def inspected(self, console: Console, *, alone: bool = False) -> "Samples":
         return dataclasses.replace(self, content=self.content.inspected(console, alone=alone))

@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from keras_jump.workflow.reading.names import as_text, find, plain, some, tidy
+from keras_jump.workflow.reading.names import alike, as_text, find, plain, some, tidy
 from keras_jump.workflow.reading.numbers import Numbers
 from keras_jump.workflow.reading.samples import CELLS_SHOWN, Content, Key, View, digest
 
@@ -18,6 +19,7 @@ NAMED_ID = re.compile(r"(?i:^(?:id|uuid|guid|unnamed\b.*)$)")
 MAYBE_ID = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|number|idx|index|row|#)\.?$|^id[\W_])|[a-z](?:Id|ID)$")
 MOSTLY = 0.9
 LETTERS_SHOWN = 600
+UNNAMED = "column_{}"  # In a table with no header, from 1.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Table(Content):
 
     def digests(self) -> np.ndarray:
         """The order of the columns, renumbering and a spreadsheet's spelling leave them alone."""
-        names = sorted((name for name in self.cells.columns if not _names_rows(name, self.cells[name])), key=plain)
+        names = sorted((name for name in self.cells.columns if not names_rows(name, self.cells[name])), key=plain)
         codes = np.zeros((len(self), len(names)), "<i8")
         for place, name in enumerate(names):
             cells, numbers = self.cells[name], self.numbers(name)
@@ -66,9 +68,19 @@ class Table(Content):
 
 
 def column_named(wanted: str, table: pd.DataFrame, path: str | Path) -> str:
-    if (name := find(wanted, table.columns)) is None:
+    if wanted not in table and len(twins := alike(wanted, table.columns)) > 1:
+        raise ValueError(f"{path} has the columns {some(twins)}. Spell {wanted!r} as one of them.")
+    if (name := find(wanted, table.columns) or find(UNNAMED.format(wanted), table.columns)) is None:
         raise ValueError(f"{path} has no column {wanted!r}. Its columns are: {some(table.columns, 12)}.")
     return name
+
+
+def columns_named(wanted: Sequence[str], table: pd.DataFrame, path: str | Path) -> list[str]:
+    """Names that differ only in letter case each need a column of their own."""
+    return [
+        column_named(name, table.drop(columns=[*{*wanted} & {*table} - {name}]), path) if name not in table else name
+        for name in wanted
+    ]
 
 
 def key_of(table: pd.DataFrame, named: str | None) -> Key | None:
@@ -78,13 +90,13 @@ def key_of(table: pd.DataFrame, named: str | None) -> Key | None:
         if len(repeated := cells[cells.duplicated() & (cells != "")]):
             raise ValueError(f"The column {named!r} has {repeated.iloc[0]!r} twice. --id-column needs a value a row.")
         return Key(named, cells.to_numpy(object), True)
-    names = [name for name in table.columns if _names_rows(name, table[name]) and _look_like_ids(table[name])]
+    names = [name for name in table.columns if names_rows(name, table[name]) and _look_like_ids(table[name])]
     # A column with no heading is most often an index that was saved along.
     names.sort(key=lambda name: (name.casefold().startswith("unnamed"), not NAMED_ID.search(name)))
     return Key(names[0], as_text(table[names[0]]).to_numpy(object), False) if names else None
 
 
-def _names_rows(name: str, cells: pd.Series) -> bool:
+def names_rows(name: str, cells: pd.Series) -> bool:
     return bool(NAMED_ID.search(name) or (MAYBE_ID.search(name) and _look_like_ids(cells)))
 
 

@@ -1,40 +1,105 @@
-"""Reads a table as people and spreadsheets save it."""
+"""Reads a table from a file of any format, or from the shards that it is stored in."""
 
 import collections
-import csv
-import io
-import itertools
-from collections.abc import Collection
-from pathlib import Path
+import dataclasses
+import importlib
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 
-from keras_jump.workflow.reading.names import plain
+from keras_jump.workflow.reading import arrow_tables, json_tables, text_tables, workbooks
+from keras_jump.workflow.reading.folders import is_clutter
+from keras_jump.workflow.reading.hints import Hints
+from keras_jump.workflow.reading.names import find, some
+from keras_jump.workflow.reading.origin import Origin
+from keras_jump.workflow.reading.packed_images import Spool
+from keras_jump.workflow.reading.roles import PARTS
 
-SUFFIXES = (".csv", ".tsv", ".parquet")
-SEPARATORS = ("\t", ";", "|", ",")  # A tie goes to the first, as commas also stand in numbers and sentences.
-SAMPLE_LINES = 200
+SEPARATED = (".csv", ".tsv", ".tab")
+PLAIN_TEXT = (".txt", ".data", ".dat", ".train", ".test")
+TEXT = (*SEPARATED, *PLAIN_TEXT, *json_tables.SUFFIXES)
+SUFFIXES = (*TEXT, *arrow_tables.SUFFIXES, *workbooks.SUFFIXES)
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zip": "zipfile"}
+SHARD = re.compile(rf"(?:\d+-of-\d+|(?<![a-z])(?:{'|'.join(PARTS)})[-_ ]?\d+|(?<![\d.])0\d\d+).*", re.IGNORECASE)
 
 
-def read_table(path: Path, expected: Collection[str]) -> pd.DataFrame:
-    """The rows that hold anything, numbered from 0. A text file's cells are stripped strings.
+def format_of(name: str | PurePath) -> str | None:
+    """A table's ending, under that of any compression; or `None` for a file of another kind."""
+    path = PurePath(str(name).lower())
+    if path.suffix in COMPRESSIONS:
+        return inner if (inner := path.with_suffix("").suffix) in TEXT else None
+    return path.suffix if path.suffix in SUFFIXES else None
 
-    Args:
-        expected: Names that the header may have, which tell it from a title above it.
-    """
-    if path.suffix.lower() == ".parquet":
-        try:
-            table = pd.read_parquet(path)
-        except ValueError as error:
-            raise ValueError(f"{path} is not a Parquet file that can be read ({error}). Export it again.") from error
-        table = from_frame(table).dropna(how="all").reset_index(drop=True)
-    else:
-        table = _read_text(path, {plain(name) for name in expected})
-    if table.empty:
-        raise ValueError(f"{path} has no rows. It needs a header, and a row for each sample.")
-    return table
+
+def in_shards(names: Iterable[str]) -> list[list[str]]:
+    """The paths, with those together that are parts of one table."""
+    tables = collections.defaultdict(list)
+    for name in names:
+        parts = [SHARD.sub("#", part) for part in name.split("/") if "=" not in part or part.startswith("split=")]
+        if format_of(name) in arrow_tables.SUFFIXES and parts:  # Each tool numbers its files in its own way.
+            parts[-1] = re.sub(r"(?<![\dv])\d+\.\w+$", "#", parts[-1])
+        tables[*parts, format_of(name)].append(name)
+    return list(tables.values())
+
+
+@dataclasses.dataclass(frozen=True)
+class TableFiles:
+    """One table: a file, a sheet of one, or several shards. Their `names` are paths from `root`."""
+
+    root: Path
+    names: tuple[str, ...]
+    sheet: str | None = None
+
+    def __str__(self) -> str:
+        return some(self.names, 1) + (f" (sheet {self.sheet})" if self.sheet else "")
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.names[0]
+
+    @property
+    def size(self) -> int:
+        return sum((self.root / name).stat().st_size for name in self.names)
+
+    def by_sheet(self, wanted: str | None) -> list["TableFiles"]:
+        """A table for each sheet of a workbook that has several, or for the one that is wanted."""
+        if format_of(self.path) not in workbooks.SUFFIXES or len(sheets := workbooks.sheets(self.path)) == 1:
+            return [self]
+        if wanted is not None and find(wanted, sheets) is None:
+            raise ValueError(f"{self.path} has no sheet {wanted!r}. Its sheets are: {some(sheets, 12)}.")
+        return [dataclasses.replace(self, sheet=sheet) for sheet in ([find(wanted, sheets)] if wanted else sheets)]
+
+    def read(self, hints: Hints) -> tuple[pd.DataFrame, Origin]:
+        """The rows that hold anything, numbered from 0."""
+        spool = Spool()
+        shards = [_read(self.root / name, self.sheet, hints, spool) for name in self.names]
+        filled = [(name, shard) for name, shard in zip(self.names, shards, strict=True) if not shard.empty]
+        if not filled:
+            raise ValueError(f"{self.root / str(self)} has no rows. It needs one for each sample.")
+        name, first = filled[0]
+        for other, shard in filled:
+            if set(shard.columns) != set(first.columns):
+                raise ValueError(
+                    f"{name} and {other} in {self.root} are named as parts of one table, but their columns differ. "
+                    "Give them the same columns, or pass one of them."
+                )
+        table = pd.concat([shard.assign(**_partition(name, shard)) for name, shard in filled], ignore_index=True)
+        table.attrs = {"separator": first.attrs.get("separator")}
+        counts = list(map(len, shards))
+        origin = Origin(str(self.root.absolute()), self.names, rows=counts, sheet=self.sheet, columns=list(table))
+        return table, dataclasses.replace(origin, **first.attrs)
+
+
+def read_table(path: Path, expected: Sequence[str]) -> pd.DataFrame:
+    """A file with a header, which has some of the `expected` names. Of a workbook, the first sheet."""
+    return TableFiles(path.parent, (path.name,)).read(Hints(needed=expected, header=True))[0]
 
 
 def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
@@ -48,70 +113,51 @@ def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _read_text(path: Path, expected: set[str]) -> pd.DataFrame:
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text:
-        raise ValueError(f"{path} is not a table of text. Save it as CSV, in UTF-8.")
-    lines = io.StringIO(text, newline=None).readlines()
-    sample = list(itertools.islice((line for line in enumerate(lines) if line[1].strip()), SAMPLE_LINES))
-    if not sample:
-        return pd.DataFrame()
-    try:
-        separator, records = max(((s, _records(sample, s)) for s in SEPARATORS), key=lambda pair: _regularity(pair[1]))
-        start, header = _header(records, expected)
-        width = max(len(cells) for line, cells in records if line >= start)
-        # The lines above the header are blanked, not dropped, so that errors give the file's own line numbers.
-        body = io.StringIO("\n" * start + "".join(lines[start:]))
-        options: dict[str, Any] = {"dtype": str, "na_filter": False, "skipinitialspace": True, "index_col": False}
-        if separator == "\t" and _has_loose_quotes([line for line in lines[start:] if line.strip()]):
-            options["quoting"] = csv.QUOTE_NONE
-        cells = pd.read_csv(body, sep=separator, names=range(width), **options)
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise ValueError(f"{path} is not a regular table ({str(error).strip()}). Check the quotes there.") from error
-    cells = cells.apply(lambda column: column.str.strip())
-    filled = cells != ""
-    if (surplus := filled.iloc[:, len(header) :].any(axis=1)).any():
-        raise ValueError(
-            f"{path} has a row with more cells than its header: {separator.join(cells[surplus].iloc[0])[:80]!r}. "
-            f"Put quotes around any cell that holds {separator!r}."
-        )
-    cells = cells[filled.any(axis=1) & (cells != cells.iloc[0]).any(axis=1)]  # Joined files repeat the header.
-    columns = {place: name or f"Unnamed {place}" for place, name in enumerate(header) if name or filled[place].any()}
-    if repeated := [name for name, uses in collections.Counter(map(plain, columns.values())).items() if uses > 1]:
-        raise ValueError(f"{path} has two columns named {repeated[0]!r}. It needs a header row, with a name for each.")
-    table = cells[list(columns)].rename(columns=columns).reset_index(drop=True)
-    table.attrs["separator"] = separator
+def _read(path: Path, sheet: str | None, hints: Hints, spool: Spool) -> pd.DataFrame:
+    """The table, with what was found out about the file in its `attrs`, under the names that `Origin` has."""
+    if (ending := format_of(path)) in workbooks.SUFFIXES:
+        return workbooks.read(path, sheet, hints)
+    if ending in arrow_tables.SUFFIXES:
+        return from_frame(arrow_tables.read(path, spool)).dropna(how="all")
+    text, encoding = _decoded(_unpacked(path), hints.encoding, path)
+    if ending in json_tables.SUFFIXES:
+        table = json_tables.read(text, path).dropna(how="all")
+    else:
+        table = text_tables.read(text, hints, path, may_use_spaces=ending in PLAIN_TEXT)
+    table.attrs["encoding"] = encoding
     return table
 
 
-def _records(lines: list[tuple[int, str]], separator: str) -> list[tuple[int, list[str]]]:
-    """The rows that hold anything, each with the number of its first line."""
-    csv.field_size_limit(2**31 - 1)  # A cell may hold a whole document.
-    reader = csv.reader((text for _, text in lines), delimiter=separator, skipinitialspace=True)
-    records, read = [], 0
-    for cells in reader:
-        records.append((lines[read][0], [cell.strip() for cell in cells]))
-        read = reader.line_num
-    return [record for record in records if any(record[1])] or records
+def _partition(name: str, shard: pd.DataFrame) -> dict[str, str]:
+    """The columns that Spark and Arrow keep in the names of folders, such as `label=cat`."""
+    pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if "=" in folder)
+    return {key: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs if key not in shard}
 
 
-def _has_loose_quotes(lines: list[str]) -> bool:
-    """Many TSV files quote nothing. A text that starts with a quotation mark must not swallow the next rows."""
-    cells = (cell for line in lines for cell in line.rstrip("\n").split("\t") if cell.startswith('"'))
-    return len({line.count("\t") for line in lines}) == 1 and any(not cell[1:].endswith('"') for cell in cells)
+def _unpacked(path: Path) -> bytes:
+    content, module = path.read_bytes(), COMPRESSIONS.get(path.suffix.lower())
+    try:
+        if module != "zipfile":
+            return importlib.import_module(module).decompress(content) if module else content
+        with zipfile.ZipFile(path) as archive:
+            (name,) = (
+                own.filename
+                for own in archive.infolist()
+                if not own.is_dir() and not is_clutter(PurePath(own.filename).name)
+            )
+            return archive.read(name)
+    except (OSError, ValueError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path} is damaged, or holds more than one file. Unpack it, or download it again.") from error
 
 
-def _regularity(records: list[tuple[int, list[str]]]) -> tuple[bool, int]:
-    width, rows = collections.Counter(len(cells) for _, cells in records).most_common(1)[0]
-    return width > 1, rows if width > 1 else 0
+def _decoded(content: bytes, encoding: str | None, path: Path) -> tuple[str, str]:
+    import chardet
 
-
-def _header(records: list[tuple[int, list[str]]], expected: set[str]) -> tuple[int, list[str]]:
-    """Of the first rows that are about as full as the usual one, the one with an expected name, or else the first."""
-    counts = sorted(sum(map(bool, cells)) for _, cells in records)
-    usual = counts[len(counts) // 2]
-    full = [record for record in records if sum(map(bool, record[1])) >= max(min(2, usual), usual - 1)]
-    # A name that other rows have too, such as `y` beside `n`, is a value.
-    uses = collections.Counter(name for cells in {tuple(cells) for _, cells in full} for name in set(map(plain, cells)))
-    names = {name for name in expected if uses[name] == 1}
-    return next((record for record in full[: min(10, len(full) - 1)] if names & set(map(plain, record[1]))), full[0])
+    options: dict[str, Any] = {"encoding_era": chardet.EncodingEra.MODERN_WEB, "max_bytes": len(content) or 1}
+    encoding = encoding or chardet.detect(content, prefer_superset=False, compat_names=False, **options)["encoding"]
+    if encoding is None:
+        raise ValueError(f"{path} is not a table of text. Save it as CSV in UTF-8, or name its --encoding.")
+    try:
+        return content.decode(encoding).removeprefix("\ufeff"), encoding
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(f"{path} cannot be read as {encoding} ({error}). Name another --encoding.") from error

@@ -74,9 +74,12 @@ def _read(path: Path, samples: Samples, names: list[str]) -> pd.DataFrame:
     rows = pd.DataFrame({name: column(choices) for name, choices in identifiers.items()})
     if (rows == "").all(axis=None):
         raise ValueError(f"{path} has no column 'id'. Its columns are: {some(table.columns, 12)}.")
+    # A file that names its classes stores their numbers, and a decision may give either.
+    stored = [name for own in samples.origin.class_names.values() for name in own] if samples.origin else []
+    numbered = {str(number): name for number, name in enumerate(stored) if str(number) not in names}
     labels = {"given": ["given_label"], "suggested": ["predicted_label"], "source": ["source_label"]}
     for name, choices in {**labels, "decided": DECISION_NAMES}.items():
-        rows[name] = spelled_as(column(choices), names)
+        rows[name] = spelled_as(column(choices).replace(numbered), names)
     rows = rows.assign(flag=column(["is_label_issue"]), quality=column(["label_quality"]))
     return rows[(rows["given"] != "") | (rows["decided"] != "")].drop_duplicates()
 
