@@ -40,6 +40,7 @@ def with_ages(table):
         ("archive/v2/trainset/{c}", "archive/v2/valset/{c}", "archive/v2/testset"),
         ("data/TRAIN/images/{c}", "data/dev/images/{c}", "docs"),
         ("train_part1/{c}", "test1/{c}", "extra/{c}"),
+        ("Trees_Train/{c}", "Testing_Samples/{c}", "new"),
         ("{c}/train", "{c}/test", "{c}/val"),
     ],
 )
@@ -48,6 +49,24 @@ def test_splits_of_class_folders(tmp_path, training, test, other):
         images(tmp_path, folder + "/{n}.png", count)
     write(tmp_path, "notes.txt", "Trees, as found.\nAsk me.")
     assert counts(tmp_path) == (12, 6)
+
+
+def test_folders_that_each_hold_the_same_folders(tmp_path):
+    for folder in ("a/lernen", "a/prüfen", "b/batch 1", "b/batch 2"):
+        images(tmp_path, folder + "/{c}/{n}.png", 6)
+    with pytest.raises(ValueError, match=r"lernen/, prüfen/, or those in each of them: ash.*--labels-from folders"):
+        read(tmp_path / "a")
+    assert read(tmp_path / "a", labels_from="folders")[0].classes == {"lernen", "prüfen"}
+    assert counts(tmp_path / "b") == (12, 0)
+
+
+def test_figures_beside_a_table_are_not_taken_for_classes(tmp_path):
+    save(tmp_path, "rows.csv", with_ages(pd.DataFrame({"label": labels(12)})))
+    images(tmp_path, "plots/{n}.png", 2)
+    assert len(read(tmp_path)[0]) == 12
+    images(tmp_path, "logos/{n}.png", 2)
+    with pytest.raises(ValueError, match=r"logos, plots\) or in rows\.csv"):
+        read(tmp_path)
 
 
 def test_classes_that_sound_like_splits(tmp_path):

@@ -184,6 +184,12 @@ def test_shards_are_one_table(tmp_path, name):
         read_download(tmp_path)
 
 
+def test_splits_of_shards_stay_apart(tmp_path):
+    for name in ("part1_train.csv", "part2_train.csv", "part1_test.csv"):
+        save(tmp_path, name, ROWS)
+    assert list(map(len, read_download(tmp_path))) == [24, 12]
+
+
 def test_a_table_partitioned_by_its_label(tmp_path):
     ROWS.to_parquet(tmp_path / "t.parquet", partition_cols=["label"], index=False)
     samples, _ = read_download(tmp_path / "t.parquet")

@@ -9,6 +9,9 @@ import pandas as pd
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading.samples import Samples
 
+# A run that an earlier release began may now need one of these options to read the same data.
+SHOWN_BY_THE_DATA = ("image_column", "labels_from", "encoding", "sheet", "header")
+
 
 def identified(samples: Samples) -> Samples:
     """Adds the fingerprints and source labels to samples that have been inspected."""
@@ -26,7 +29,7 @@ def identity_columns(samples: Samples) -> pd.DataFrame:
 def run_identity(options: Options, samples: Samples, confirmed: np.ndarray, test: Samples | None) -> str:
     """Equal for the same data, labels and options. Run folders hold it, so the recipe must not change."""
     changed = {name: value for name, value in vars(options).items() if value and value != getattr(Options, name)}
-    changed.pop("encoding", None)  # The data shows its effect, and earlier releases may have found another.
+    changed = {name: value for name, value in changed.items() if name not in SHOWN_BY_THE_DATA}
     digest = hashlib.blake2b(repr(sorted((k, str(value)) for k, value in changed.items())).encode(), digest_size=12)
     found = []
     for part in filter(None, (samples, test)):

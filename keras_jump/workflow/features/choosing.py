@@ -14,7 +14,6 @@ from keras_jump.workflow.features.plan import BODIES, Inputs, Plan
 from keras_jump.workflow.features.tables import OneVector, TableInputs, VectorInputs
 from keras_jump.workflow.features.tuned_texts import TunedText
 from keras_jump.workflow.options import Options
-from keras_jump.workflow.reading import splits
 from keras_jump.workflow.reading.arrays import Array
 from keras_jump.workflow.reading.names import some
 from keras_jump.workflow.reading.samples import Samples
@@ -98,8 +97,8 @@ def used_columns(samples: Samples, options: Options, console: Console, old: bool
         [column_named(name, table.cells, "The table") for name in names]
         for names in (options.text_columns, unused, options.keep_columns)
     )
-    if not old and (marks := splits.marks_in(table.cells)) is not None:
-        ignored = list({*ignored, str(marks.name)})
+    set_aside = samples.origin.set_aside if samples.origin else ()
+    ignored = list({*ignored, *(name for name in set_aside if name in table.cells and name not in kept)})
     notes: list[str] = []
     used = column_kinds.describe(table, samples.source_labels, column_kinds.Wishes(text, ignored, kept, old), notes)
     if not used:

@@ -15,8 +15,8 @@ SUFFIXES = (".parquet", ".parq", ".pq", ".arrow", ".feather")
 BATCH_ROWS, BUFFER_BYTES = 64, 1 << 20
 
 
-def read(path: Path, spool: Spool) -> pd.DataFrame:
-    """Images go into `spool`, and their cells say where."""
+def read(path: Path, spool: Spool | None) -> pd.DataFrame:
+    """Images go into `spool`, if there is one, and their cells say where."""
     import pyarrow as pa
 
     try:
@@ -25,7 +25,7 @@ def read(path: Path, spool: Spool) -> pd.DataFrame:
         if glance is None:
             return pd.DataFrame()
         images = [name for name in glance.column_names if _holds_images(glance[name])]
-        table = _with_images(path, images, spool) if images else _whole(path).to_pandas()
+        table = _with_images(path, images, spool) if images and spool else _whole(path).to_pandas()
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):  # The system's, and not about what the file holds.
             raise

@@ -4,11 +4,11 @@ from collections.abc import Collection
 
 from keras_jump.data.images import SUFFIXES
 from keras_jump.workflow.reading import held_splits, image_folders, splits
-from keras_jump.workflow.reading.folders import folder_of
+from keras_jump.workflow.reading.folders import folder_of, name_of
 from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.layout import Layout
 from keras_jump.workflow.reading.names import natural, some
-from keras_jump.workflow.reading.roles import is_storage
+from keras_jump.workflow.reading.roles import is_storage, role_of
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table_choice import TableChoice
 from keras_jump.workflow.reading.table_files import in_shards
@@ -29,7 +29,8 @@ def read(
     test = held_splits.first_labelled(layout, choice.finder, training, hints, notes) if wants_test else None
     if marked and (test or not wants_test):
         notes.append(f"Left out {len(marked):,} samples of {marked.origin}.")
-    if unused := _unused(layout, [part for part in (training, test or marked) if part]):
+    unused = _unused(layout, [part for part in (training, test or marked) if part])
+    if unused := [name for name in unused if not any(note.startswith(name) for note in notes)]:
         notes.append(f"Not used: {some(unused)}.")
     return training, test or marked
 
@@ -47,7 +48,7 @@ def _training(layout: Layout, choice: TableChoice, notes: list[str]) -> Listing 
     if tables and (wants_table or hints.rows_are_samples):
         return choice.labelled(tables)
     own_notes: list[str] = []
-    by_folders = image_folders.by_folders(tree, _with_classes(layout), own_notes, choice.classes)
+    by_folders = image_folders.by_folders(tree, _with_classes(layout, hints), own_notes, choice.classes)
     names = set(by_folders.labels) - {""}
     has_classes = len(names) > 1 or bool(by_folders.classes & {*choice.classes})
     if hints.labels_from != "folders":
@@ -62,15 +63,28 @@ def _training(layout: Layout, choice: TableChoice, notes: list[str]) -> Listing 
     return by_folders
 
 
-def _with_classes(layout: Layout) -> list[str]:
+def _with_classes(layout: Layout, hints: Hints) -> list[str]:
     """The training folders that may hold class folders."""
-    folders = list(filter(layout.tree.subfolders, layout.training_folders))
+    tree = layout.tree
+    folders = list(filter(tree.subfolders, layout.training_folders))
     if len(in_shards(folders)) > 1 and not layout.training_tables:
         raise ValueError(
-            f"{layout.tree.root} has several folders for training: {some(folders)}. Pass one as DATA, and any test "
-            "set as --test."
+            f"{tree.root} has several folders for training: {some(folders)}. Pass one as DATA, and any test set as "
+            "--test."
         )
-    return folders
+    if len(folders) != 1 or hints.labels_from or hints.predates(4):
+        return folders
+    outer = tree.subfolders(tree.unwrapped(folders[0]))
+    inner = sorted(name for name in tree.shared_subfolders(outer) if not (role_of(name) or is_storage(name)))
+    if len(inner) < 2 or any(tree.entries(folder).images for folder in outer):
+        return folders
+    if all(is_storage(name_of(folder)) for folder in outer):
+        return outer
+    raise ValueError(
+        f"The classes in {tree.root} could be the folders {some(outer, 3)}, or those in each of them: "
+        f"{some(inner, 3)}. For the first, pass --labels-from folders. For the second, pass one of the first as DATA, "
+        "and another as --test."
+    )
 
 
 def _no_labels(layout: Layout, classes: Collection[str]) -> ValueError:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from keras_jump.data.images import is_image
@@ -76,6 +76,11 @@ class Tree:
     def subfolders(self, folder: str) -> list[str]:
         return self.entries(folder).folders
 
+    def shared_subfolders(self, folders: Iterable[str]) -> set[str]:
+        """The names that each of them has among its folders."""
+        names = [set(map(name_of, self.subfolders(self.unwrapped(folder)))) for folder in folders]
+        return set.intersection(*names) if names else set()
+
     def walk(self, folder: str = "", *, strict: bool = False) -> Iterator[Entries]:
         """A folder that cannot be opened is an error only if `strict`."""
         if (entries := self.entries(folder)).error and strict:
@@ -93,7 +98,6 @@ class Tree:
             folder = inside[0]
         return folder
 
-    @functools.cached_property
     def glance(self) -> list[str]:
         """The names of some images near the root. A table may lie in a home folder, which is too large to walk."""
         names, waiting = list[str](), collections.deque([(self.root, 0)])

@@ -3,8 +3,9 @@
 import collections
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,18 @@ SAMPLE_ROWS = 200
 type Rows = Sequence[Sequence[str]]
 
 
+def from_rows(rows: Iterable[Iterable[Any]], hints: Hints, path: Path) -> pd.DataFrame:
+    """A table of stripped strings, as a CSV of these cells would give."""
+
+    def as_text(cell: Any) -> str:
+        return str(cell).removesuffix(".0") if isinstance(cell, float) else "" if cell is None else str(cell).strip()
+
+    if not (texts := [cells for row in rows if any(cells := list(map(as_text, row)))]):
+        return pd.DataFrame()
+    start, has_header = find_start(texts[:SAMPLE_ROWS], hints, path)
+    return named(pd.DataFrame(texts[start:], dtype=str).fillna(""), has_header, hints, path)
+
+
 def find_start(rows: Rows, hints: Hints, path: Path) -> tuple[int, bool]:
     """The place of the table's first row among `rows`, below any title, and whether it is a header."""
     counts = [sum(map(bool, cells)) for cells in rows]
@@ -28,9 +41,9 @@ def find_start(rows: Rows, hints: Hints, path: Path) -> tuple[int, bool]:
     if has_header is not False:
         # A name that other rows have too, such as `y` beside `n`, is a value. A number may be a column's place.
         distinct = {tuple(rows[place]) for place in full}
-        uses = collections.Counter(name for cells in distinct for name in set(map(plain, cells)))
+        uses = collections.Counter(name for cells in distinct for name in set(map(str.casefold, cells)))
         chosen = {plain(name) for name in (hints.label_column, *hints.needed) if name and not name.isdigit()}
-        names = {name for name in map(plain, hints.expected) if uses[name] == 1 and not name.isdigit()}
+        names = {plain(name) for name in hints.expected if uses[name.casefold()] <= 1 and not name.isdigit()}
         for place in full[: min(10, max(1, len(full) - 1))]:
             if (names | chosen if place == start else names) & set(map(plain, rows[place])):
                 return place, True

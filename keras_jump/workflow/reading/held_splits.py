@@ -34,6 +34,8 @@ def first_labelled(layout: Layout, finder: Finder, training: Samples, hints: Hin
     for role in HELD:
         tables = [files for files in layout.tables.get(role, []) if files not in layout.training_tables]
         folders = layout.folders.get(role, []) if training.content.are_images else []
+        if not tables and not folders:
+            continue
         found = _from_folders(layout, folders, training)
         if not found or training.origin.labels_from == "table":
             found = _from_tables(tables, finder, role, training, hints_like(training, hints)) or found
@@ -44,10 +46,7 @@ def first_labelled(layout: Layout, finder: Finder, training: Samples, hints: Hin
         if found:
             notes += found[0][1]
             return splits.like(training, found[0][0])
-        if tables or folders:
-            notes.append(
-                f"{(tables or folders)[0]} has no labels of the training data's classes, so it is no test set."
-            )
+        notes.append(f"{(tables or folders)[0]} has no labels of the training data's classes, so it is no test set.")
     return None
 
 

@@ -1,8 +1,10 @@
 """The column of a table that holds its images: as paths, ids, bytes or pixel values."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +25,8 @@ from keras_jump.workflow.reading.table import MAYBE_ID, MOSTLY, column_named
 
 IMAGE_WORDS = {"image", "images", "img", "photo", "picture", "pic", "pixel", "pixels", "imageid", "imagename"}
 FILE_WORDS = {"file", "filename", "filepath", "fname", "path", "name", "id", "url", "bytes"}
-GLANCE = 500
+GLANCE, LONGEST_ID = 200, 255
+NUMBER = re.compile(r"[-+\d.,eE]{1,30}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +57,7 @@ class ImageSearch:
     ) -> None:
         self.table, self.origin, self.finder, self.roles, self.features = table, origin, finder, roles, features
         self.path, self.located = finder.tree.root / origin.files[0], dict[str, list[str | None]]()
+        self.glanced = dict(zip(table, table.iloc[:: 1 + len(table) // GLANCE].to_numpy(object).T, strict=True))
 
     def run(self, hints: Hints) -> ImageColumn | None:
         if hints.image_column is not None:
@@ -81,24 +85,29 @@ class ImageSearch:
             )
         if kind == "files" and len(self.features) > 1:
             raise ValueError(
-                f"The column {name} of {self.path} names images, such as {self._glance(name).iloc[0]}, and none "
+                f"The column {name} of {self.path} names images, such as {self._glance(name)[0]}, and none "
                 f"of them is in {self.finder.tree.root.absolute()}. To learn from the images, put them in or below "
                 f"that folder. To learn from the other columns, pass --ignore-column {name}."
             )
         return self._read(name, kind)
 
-    def _glance(self, name: str) -> pd.Series:
-        cells = self.table[name]
-        cells = cells.iloc[:: 1 + len(cells) // GLANCE].dropna()
-        return cells[[not isinstance(cell, str) or cell != "" for cell in cells]] if len(cells) else cells
+    def _glance(self, name: str) -> list[Any]:
+        """Some filled cells from all over the column."""
+        cells = self.glanced[name]
+        return [cell for cell in cells[pd.notna(cells)] if not isinstance(cell, str) or cell]
 
     def _kind(self, name: str) -> str | None:
-        if self.table[name].dtype.kind != "O" or (cells := self._glance(name)).empty:
+        first = (cells := self._glance(name))[:10]
+        if not cells or all(
+            isinstance(cell, int | float) or (isinstance(cell, str) and NUMBER.fullmatch(cell)) for cell in first
+        ):
             return None
-        first = cells.head(10).tolist()
         if sum(map(is_encoded_image, first)) > len(first) / 2 or any(isinstance(cell, Packed) for cell in first):
             return "bytes"
-        if sum(isinstance(cell, str) and is_image(as_path(cell.strip())) for cell in cells) > len(cells) / 2:
+        if (
+            sum(isinstance(cell, str) and "." in cell and is_image(as_path(cell.strip())) for cell in cells)
+            > len(cells) / 2
+        ):
             return "files"
         lists = sorted(map(pixels.values_in, first), key=len)
         usual, is_named = lists[len(lists) // 2], bool(IMAGE_WORDS & set(words(name))) and _says_image(name)
@@ -117,23 +126,22 @@ class ImageSearch:
 
     def _id_columns(self) -> list[str]:
         """Those whose cells are the names, without their endings, of images near the table."""
-        alone, names = len(self.features) == 1, []
-        for name in self.features:
-            cells = as_text(self._glance(name))
-            are_numbers = cells.str.fullmatch(r"[-+\d.,]*").all()
-            may_be = (
-                not are_numbers or alone or name == self.table.columns[0] or _says_image(name) or MAYBE_ID.search(name)
-            )
-            if may_be and cells.nunique() > len(cells) / 2 and cells.str.len().max() < 256:
-                names.append(name)
-        stems = set(map(stem_of, self.finder.tree.glance)) if names else set()
 
         def meets(name: str) -> bool:
-            cells = as_text(self._glance(name))
+            cells = [str(cell).removesuffix(".0") for cell in self._glance(name)]
+            is_likely = len(self.features) == 1 or name == self.table.columns[0] or MAYBE_ID.search(name)
+            if all(map(NUMBER.fullmatch, cells[:10])) and not (is_likely or _says_image(name)):
+                return False
+            if (
+                len(set(cells)) <= len(cells) / 2
+                or max(map(len, cells)) > LONGEST_ID
+                or not (stems := self.finder.stems)
+            ):
+                return False
             hits = sum(stem_of(name_of(as_path(cell))) in stems for cell in cells)
             return hits > 0 and hits * len(self.table) / len(cells) >= min(len(self.table), len(stems)) / 10
 
-        return list(filter(meets, names)) if stems else []
+        return list(filter(meets, self.features))
 
     def _names_files(self, name: str) -> bool:
         """A few cells may be the names of files by chance, and small numbers easily are."""

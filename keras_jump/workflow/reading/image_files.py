@@ -85,8 +85,12 @@ class EncodedImages(Content):
             causes = [f"{ids[row]} ({self._inspect(row)[1]})" for row in broken[:MOST_NAMED]]
             counts = f"{len(broken):,}", f"{len(self):,}"
             if len(broken) > len(self) / 2:
+                elsewhere = " If they are elsewhere, pass a folder that holds both them and their table."
+                remedy = elsewhere if causes[0].endswith("(missing)") else ""
                 which = some([*causes, *ids[broken[MOST_NAMED:]]], 3)
-                raise ValueError(f"{counts[0]} of the {counts[1]} images in {self.root} cannot be read: {which}.")
+                raise ValueError(
+                    f"{counts[0]} of the {counts[1]} images in {self.root} cannot be read: {which}.{remedy}"
+                )
             console.note(f"Left out {counts[0]} of {counts[1]} images that cannot be read: {', '.join(causes)}.")
             for start in range(MOST_NAMED, len(broken), 1000):
                 console.note(f"Also unreadable: {', '.join(ids[broken[start : start + 1000]])}.", printed=False)

@@ -65,6 +65,11 @@ class Finder:
         return files
 
     @functools.cached_property
+    def stems(self) -> set[str]:
+        """Those of some images near the root."""
+        return set(map(stem_of, self.tree.glance()))
+
+    @functools.cached_property
     def roles(self) -> dict[str, str]:
         return roles_of_folders([folder_of(entries.images[0]) for entries in self.tree.walk() if entries.images])
 

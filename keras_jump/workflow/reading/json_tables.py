@@ -7,15 +7,19 @@ from typing import Any
 import pandas as pd
 
 from keras_jump.data.images import is_image
+from keras_jump.workflow.reading import headers
+from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.roles import roles_among
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
-def read(text: str, path: Path) -> pd.DataFrame:
+def read(text: str, hints: Hints, path: Path) -> pd.DataFrame:
     """Values keep their types. A nested object becomes columns such as `user.age`."""
     try:
-        rows = _rows(_parsed(text))
+        if _are(list, data := _parsed(text)):
+            return headers.from_rows(data, hints, path)
+        rows = _rows(data)
     except json.JSONDecodeError as error:
         raise ValueError(f"{path} is not valid JSON ({error}). Export it again.") from error
     except RecursionError:
@@ -52,6 +56,8 @@ def _rows(data: Any) -> list[dict[str, Any]] | None:
     values, lists = list(data.values()), {key: value for key, value in data.items() if value and _are(dict, value)}
     if lists and len(roles_among(list(lists))) == len(lists):
         return [row | {"split": split} for split, rows in lists.items() for row in rows]
+    if data and len(roles_among(list(data))) == len(data):
+        return None
     if _are(str, data.get("columns")) and _are(list, data.get("data")):
         return [dict(zip(data["columns"], row, strict=False)) for row in data["data"]]
     if len(values) > len(lists) and _are(list, values) and len(set(map(len, values))) == 1:
@@ -84,5 +90,6 @@ def _label_studio_rows(task: dict[str, Any]) -> list[dict[str, Any]]:
     rows, own = [], {"id": task.get("id")} | task["data"]
     for annotation in (annotation for annotation in task["annotations"] if not annotation.get("was_cancelled")):
         results = [result for result in annotation.get("result") or [] if result.get("type") == "choices"]
-        rows.append(own | {result["from_name"]: result["value"]["choices"] for result in results})
+        kept = {"annotation_id": annotation.get("id"), "lead_time": annotation.get("lead_time")}
+        rows.append(own | kept | {result["from_name"]: result["value"]["choices"] for result in results})
     return rows or [own]

@@ -45,11 +45,11 @@ def at_either_end(table: pd.DataFrame) -> list[str]:
 
 
 def beside_images(table: pd.DataFrame) -> list[str]:
-    """The columns that say anything of the images, past ids and constants."""
+    """The columns that say anything of the images, past ids and constants. Numbers and sentences are no ids."""
 
     def says_something(name: str) -> bool:
         cells = as_text(table[name])
-        are_ids = NAMED_ID.search(name) or (cells.is_unique and not cells.str.fullmatch(r"[-+\d.,]*").all())
+        are_ids = NAMED_ID.search(name) or (cells.is_unique and not cells.str.fullmatch(r"[-+\d.,]*|.* .* .*").all())
         return cells.nunique() > 1 and not are_ids
 
     return list(table.columns) if table.shape[1] == 1 else list(filter(says_something, table.columns))

@@ -76,6 +76,10 @@ def _splits_in(tree: Tree, folder: str) -> dict[str, str]:
     """The roles of the folders in it. Beside `car/` and `ship/`, a `train/` of images is a class."""
     by_name = {name_of(inner): inner for inner in tree.subfolders(folder)}
     roles = {by_name[name]: role for name, role in roles_among(list(by_name)).items()}
+    if len(set(roles.values())) < 2:  # Any names will do, if nothing else is there or they hold the same classes.
+        loose = {inner: role for name, inner in by_name.items() if (role := role_of(name))}
+        if {TRAIN} < set(loose.values()) and (len(loose) == len(by_name) or len(tree.shared_subfolders(loose)) > 1):
+            return loose
     if len(set(roles.values())) > 1 and (TRAIN in roles.values() or len(roles) == len(by_name)):
         return roles
     return roles if any(_is_organised(tree, inner) for inner, role in roles.items() if role == TRAIN) else {}

@@ -38,7 +38,8 @@ def _unknown(data: str | Path) -> Exception:
 def _layout(path: Path, hints: Hints) -> Layout | None:
     if path.is_dir():
         return Layout.of_folder(path, hints.sheet)
-    return Layout.of_file(path, hints.sheet) if path.is_file() and table_files.format_of(path) else None
+    is_table = path.is_file() and (table_files.format_of(path) or not path.suffix)
+    return Layout.of_file(path, hints.sheet) if is_table else None
 
 
 def read_labelled(

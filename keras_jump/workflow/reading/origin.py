@@ -1,6 +1,7 @@
 """Where a split's samples came from, and how they were read."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 
 from keras_jump.workflow.reading.names import some
@@ -19,6 +20,7 @@ class Origin:
         rows: How many rows each table has.
         columns: All of the table's, in its order.
         label_columns: One, or one for each class, or none if the labels are the images' folders.
+        set_aside: The columns about splits and annotators, which say nothing of a sample.
         class_names: By column, the names that the file gives to numbered classes.
         images_as: A key of `IMAGES_AS`, if there is an `image_column`.
         marked: What sets these samples apart from the others in the same files.
@@ -34,13 +36,16 @@ class Origin:
     has_header: bool = True
     columns: Sequence[str] = ()
     label_columns: Sequence[str] = ()
+    set_aside: Sequence[str] = ()
     class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     image_column: str | None = None
     images_as: str | None = None
     marked: str | None = None
 
     def __str__(self) -> str:
+        shards = re.search(r"\d-of-(\d+)", self.files[0])
         details = [
+            shards and int(shards[1]) > len(self.files) and f"only {len(self.files)} of {int(shards[1])} shards",
             self.sheet and f"sheet {self.sheet}",
             self.encoding not in (None, "ascii", "utf-8", "utf-8-sig") and f"as {self.encoding}, see --encoding",
             not self.has_header and "no header",

@@ -7,19 +7,31 @@ import pandas as pd
 
 from keras_jump.workflow.reading.folders import folder_of
 from keras_jump.workflow.reading.hints import Hints
-from keras_jump.workflow.reading.names import as_text, find, some
-from keras_jump.workflow.reading.roles import HELD, TRAIN, role_of, roles_of_folders
+from keras_jump.workflow.reading.names import as_text, find, plain, some
+from keras_jump.workflow.reading.roles import HELD, ROLES, TRAIN, role_of, roles_of_folders, words
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table import MOSTLY, Table
 
-SPLIT_NAMES = ("split", "set", "subset", "partition", "fold", "usage", "dataset", "data set", "data_set", "data_split")
+SPLIT_NAMES = ("split", "set", "subset", "partition", "fold", "usage")
+SPLIT_WORDS = {*SPLIT_NAMES, "data", "dataset", "phase", "type", "name", "image", "train", "test"}
 
 
-def marks_in(table: pd.DataFrame) -> pd.Series | None:
-    """Each row's role or `""`, from the column that says whether it is for training or for a test."""
-    for name in filter(None, (find(name, table.columns) for name in SPLIT_NAMES)):
+def marks_in(table: pd.DataFrame, *, exactly: bool = False) -> pd.Series | None:
+    """Each row's role or `""`, from the column that says whether it is for training or for a test.
+
+    Unless `exactly`, names such as `data_split` and cells such as `PublicTest` count too.
+    """
+    names = list(filter(None, (find(name, table.columns) for name in SPLIT_NAMES)))
+    names += [
+        name
+        for name in table.columns
+        if not exactly and (own := set(words(name))) and own <= SPLIT_WORDS and own & {*SPLIT_NAMES, "dataset", "phase"}
+    ]
+    for name in dict.fromkeys(names):
         cells = as_text(table[name])
-        marks = cells.map({cell: cell and role_of(cell) for cell in cells.unique()})
+        marks = cells.map(
+            {cell: cell and (ROLES.get(plain(cell)) if exactly else role_of(cell)) for cell in cells.unique()}
+        )
         if (known := marks.notna()).mean() < MOSTLY or not (marks == TRAIN).any():
             continue
         if not known.all():

@@ -92,9 +92,13 @@ class TableChoice:
         inside = [files for files in tables if files.names[0].startswith(folders)]
         # If each class folder has a table of its own, the first stands for all.
         for files in [*(files for files in tables if files not in set(inside)), *inside[:1]]:
-            if not self._has_images(files) or (images := (listing := self.listing(files)).images) is None:
+            if not self._has_images(files):
+                if self._outweighs(files, len(by_folders)):
+                    raise self._folders_or(files, by_folders)
                 continue
-            own = pd.Series(images.samples.ids).map(folder_by_id)
+            listing = self.listing(files)
+            assert listing.images is not None
+            own = pd.Series(listing.images.samples.ids).map(folder_by_id)
             is_split = files in self.layout.tables.get(TRAIN, []) and any(map(self.layout.tables.get, HELD))
             if own.count() <= (0 if is_split or files in inside else len(by_folders) / 2):
                 continue
@@ -104,13 +108,28 @@ class TableChoice:
                 columns = [] if files in inside else [as_text(cells) for _, cells in listing.beside_images.items()]
             columns = list(filter(label_columns.could_be_classes, columns))
             if columns and not any(_go_together(own, cells) for cells in columns):
-                raise ValueError(
-                    f"The labels of {self.layout.tree.root} could be its folders ({some(folder_by_id.unique(), 3)}) or "
-                    f"in {files}, and the two differ. Pass --labels-from folders or --labels-from table."
-                )
+                raise self._folders_or(files, by_folders)
             if files not in inside and ((is_split and len(self.layout.folders) < 2) or listing.marks is not None):
                 return listing
         return None
+
+    def _outweighs(self, files: TableFiles, images: int) -> bool:
+        """Whether it is a table of labelled rows, beside which a few folders of images may be its figures."""
+        if (
+            (listing := self.opened.get(files)) is None
+            or len(listing.table) <= images
+            or OUR_COLUMNS & {*listing.table}
+        ):
+            return False
+        named = label_columns.by_name(listing.table)
+        is_for_training = files in self.layout.tables.get(TRAIN, []) and not may_be_a_note(files)
+        return is_for_training or any(label_columns.could_be_classes(listing.table[name]) for name in named)
+
+    def _folders_or(self, files: TableFiles, by_folders: Samples) -> ValueError:
+        return ValueError(
+            f"The labels of {self.layout.tree.root} could be its folders ({some(pd.unique(by_folders.labels), 3)}) or "
+            f"in {files}, and the two differ. Pass --labels-from folders or --labels-from table."
+        )
 
     def is_a_note(self, files: TableFiles) -> bool:
         """A text or JSON file beside images, which neither names them nor has a column named for labels."""

@@ -20,14 +20,17 @@ from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.names import find, some
 from keras_jump.workflow.reading.origin import Origin
 from keras_jump.workflow.reading.packed_images import Spool
-from keras_jump.workflow.reading.roles import PARTS
+from keras_jump.workflow.reading.roles import PARTS, role_of
 
 SEPARATED = (".csv", ".tsv", ".tab")
 PLAIN_TEXT = (".txt", ".data", ".dat", ".train", ".test")
 TEXT = (*SEPARATED, *PLAIN_TEXT, *json_tables.SUFFIXES)
 SUFFIXES = (*TEXT, *arrow_tables.SUFFIXES, *workbooks.SUFFIXES)
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zip": "zipfile"}
-SHARD = re.compile(rf"(?:\d+-of-\d+|(?<![a-z])(?:{'|'.join(PARTS)})[-_ ]?\d+|(?<![\d.])0\d\d+).*", re.IGNORECASE)
+# A shard's number, and any hashes after it.
+SHARD = re.compile(
+    rf"(?:\d+-of-\d+|(?<![a-z])(?:{'|'.join(PARTS)})[-_ ]?\d+|(?<![\d.])0\d\d+)(?:-[\da-f]{{4,}}\b)*", re.IGNORECASE
+)
 
 
 def format_of(name: str | PurePath) -> str | None:
@@ -42,10 +45,10 @@ def in_shards(names: Iterable[str]) -> list[list[str]]:
     """The paths, with those together that are parts of one table."""
     tables = collections.defaultdict(list)
     for name in names:
-        parts = [SHARD.sub("#", part) for part in name.split("/") if "=" not in part or part.startswith("split=")]
-        if format_of(name) in arrow_tables.SUFFIXES and parts:  # Each tool numbers its files in its own way.
-            parts[-1] = re.sub(r"(?<![\dv])\d+\.\w+$", "#", parts[-1])
-        tables[*parts, format_of(name)].append(name)
+        *folders, file = SHARD.sub("#", name).split("/")
+        if format_of(name) in arrow_tables.SUFFIXES:  # Each tool numbers its files in its own way.
+            file = re.sub(r"(?<![\dv])\d+\.\w+$", "#", file)
+        tables[*(folder for folder in folders if "=" not in folder or role_of(folder)), file].append(name)
     return list(tables.values())
 
 
@@ -118,12 +121,12 @@ def _read(path: Path, sheet: str | None, hints: Hints, spool: Spool) -> pd.DataF
     if (ending := format_of(path)) in workbooks.SUFFIXES:
         return workbooks.read(path, sheet, hints)
     if ending in arrow_tables.SUFFIXES:
-        return from_frame(arrow_tables.read(path, spool)).dropna(how="all")
+        return from_frame(arrow_tables.read(path, None if hints.predates(4) else spool)).dropna(how="all")
     text, encoding = _decoded(_unpacked(path), hints.encoding, path)
     if ending in json_tables.SUFFIXES:
-        table = json_tables.read(text, path).dropna(how="all")
+        table = json_tables.read(text, hints, path).dropna(how="all")
     else:
-        table = text_tables.read(text, hints, path, may_use_spaces=ending in PLAIN_TEXT)
+        table = text_tables.read(text, hints, path, may_use_spaces=ending not in SEPARATED)
     table.attrs["encoding"] = encoding
     return table
 

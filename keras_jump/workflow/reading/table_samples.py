@@ -24,10 +24,6 @@ from keras_jump.workflow.reading.table import Table, column_named, columns_named
 BOOKKEEPING = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time")
 
 
-def bookkeeping_in(table: pd.DataFrame) -> list[str]:
-    return [name for name in BOOKKEEPING if name in table] if {"annotation_id", "lead_time"} <= {*table} else []
-
-
 @dataclasses.dataclass
 class Listing:
     """One table, read as far as it is asked.
@@ -50,18 +46,22 @@ class Listing:
 
     @functools.cached_property
     def marks(self) -> pd.Series | None:
-        return None if self.hints.predates(3) else splits.marks_in(self.table)
+        return None if self.hints.predates(3) else splits.marks_in(self.table, exactly=self.hints.predates(4))
 
     @property
     def splits(self) -> pd.Series | None:
         """Each row's role, if a column or the paths of the images give one."""
         return splits.marks_of_paths(self.labelled, self.hints) if self.marks is None else self.marks
 
+    @property
+    def set_aside(self) -> list[str]:
+        has_bookkeeping = {"annotation_id", "lead_time"} <= {*self.table} and not self.hints.predates(4)
+        names = [name for name in BOOKKEEPING if has_bookkeeping and name in self.table]
+        return names if self.marks is None else [*names, str(self.marks.name)]
+
     @functools.cached_property
     def open_columns(self) -> list[str]:
-        """Those that the user has not set aside, and that are not about splits or annotators."""
-        ignored = [find(name, self.table.columns) for name in self.hints.ignore_columns]
-        taken = [*ignored, None if self.marks is None else self.marks.name, *bookkeeping_in(self.table)]
+        taken = {*self.set_aside, *(find(name, self.table.columns) for name in self.hints.ignore_columns)}
         return [name for name in self.table.columns if name not in taken]
 
     @functools.cached_property
@@ -105,6 +105,8 @@ class Listing:
                 )
         elif not self.origin.has_header and not names:
             names = label_columns.at_either_end(self.table)
+        elif not names and "lead_time" in self.set_aside:  # Label Studio names the column after its question.
+            names = [name for name in self.open_columns if label_columns.could_be_classes(self.table[name])]
         if len(names) != 1:
             examples = [
                 name if self.origin.has_header else f"{name} ({self.table[name][0][:20]})"
@@ -154,7 +156,7 @@ class Listing:
                     f"Not used, as the images are: the columns {some(unused, 12)}. To learn from those instead, "
                     f"pass --ignore-column {self.images.name}."
                 )
-        return self._traced(samples).with_origin(label_columns=names, class_names=class_names)
+        return self._traced(samples).with_origin(label_columns=names, class_names=class_names, set_aside=self.set_aside)
 
     def unlabelled(self) -> Samples:
         """The samples to predict: rows of the needed columns, or else images."""

@@ -57,9 +57,12 @@ def _separator(sample: Lines, hints: Hints, may_use_spaces: bool) -> str:
     if takes_one and plain(hints.needed[0]) in (plain(text.strip().strip('"')) for _, text in sample[:3]):
         return NONE
     scores = {separator: _regularity(_records(sample, separator)) for separator in SEPARATORS}
-    if may_use_spaces and not takes_one and (spaced := _regularity(_records(sample, SPACES)))[1] >= MOSTLY:
-        scores[SPACES] = spaced
     best = max(scores, key=lambda separator: scores[separator][0])
+    # Columns may be lined up with spaces, or with several tabs.
+    if may_use_spaces and not takes_one and (best == "\t" or scores[best][1] < MOSTLY):
+        rows, share = _regularity(_records(sample, SPACES))
+        if share >= MOSTLY and rows > scores[best][0]:
+            return SPACES
     rows, share = scores[best]
     return best if rows and not (takes_one and hints.header is False and share < 1) else NONE
 

@@ -36,16 +36,6 @@ def sheets(path: Path) -> list[str]:
 
 
 def read(path: Path, sheet: str | None, hints: Hints) -> pd.DataFrame:
-    """Every cell is a stripped string, as it would be in a CSV."""
     with _opened(path) as book:
         rows = book.get_sheet_by_name(sheet or sheets(path)[0], load_merged_cells=False).to_python()
-    rows = [cells for row in rows if any(cells := list(map(_as_text, row)))]
-    if not rows:
-        return pd.DataFrame()
-    start, has_header = headers.find_start(rows[: headers.SAMPLE_ROWS], hints, path)
-    return headers.named(pd.DataFrame(rows[start:], dtype=str), has_header, hints, path)
-
-
-def _as_text(cell: Any) -> str:
-    """A workbook holds whole numbers as floats."""
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
+    return headers.from_rows(rows, hints, path)
