@@ -11,6 +11,7 @@ from keras import layers
 from keras_jump.backend import Tensor
 
 Shape = tuple[int, ...]
+STRIDE_PADDING = "preact_stride_padding"  # How the names of those layers start.
 
 
 def mlp(input_shape: Shape, dropout: float = 0.0) -> keras.Model:
@@ -58,7 +59,10 @@ def preact_resnet18(input_shape: Shape) -> keras.Model:
 def _convolve(x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
     # PyTorch's initial scale: with BatchNorm, it sets the effective rate of the paper's SGD recipe.
     initializer = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
-    return layers.Conv2D(filters, size, stride, "same", use_bias=False, kernel_initializer=initializer)(x)
+    padding = "same"
+    if stride > 1 and size > 1:  # There "same" pads one side only, and is a pixel off from the shortcut.
+        x, padding = layers.ZeroPadding2D(size // 2, name=f"{STRIDE_PADDING}_{filters}")(x), "valid"
+    return layers.Conv2D(filters, size, stride, padding, use_bias=False, kernel_initializer=initializer)(x)
 
 
 def _norm_relu(x: Tensor) -> Tensor:

@@ -59,7 +59,9 @@ def _minimize_on_jax(model: keras.Model, objective: Objective, weights: list[ker
         new_weights, new_slots = optimizer.stateless_apply(before[1], gradients, before[0])
         return list(new_weights), list(new_slots)
 
-    after = apply() if only_if is None else jax.lax.cond(only_if, apply, lambda: before)
+    after = apply()
+    if only_if is not None:  # Not a branch, for which a GPU would wait on the host.
+        after = jax.tree.map(functools.partial(jax.numpy.where, only_if), after, before)
     for variable, value in zip(weights + optimizer.variables + state, after[0] + after[1] + new_state, strict=True):
         variable.assign(value)
     return outputs

@@ -16,7 +16,7 @@ from keras_jump.data.held_out import HeldOut
 from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.opening import open_training_data
 from keras_jump.data.source import Batch
-from keras_jump.engine import input_specs, loop, storage, surgery
+from keras_jump.engine import input_specs, loop, paddings, storage, surgery
 from keras_jump.engine.averaging import WeightAverage
 from keras_jump.engine.hub import preprocessing
 from keras_jump.engine.method import Logs, Method
@@ -347,7 +347,10 @@ class SelectiveModel(keras.Model):
         storage.save(self, self.state, store)
 
     def load_own_variables(self, store: Any) -> None:
+        padded = paddings.of(self)
         storage.load(self, self.state, self._method, store)
+        if paddings.of(self) != padded:
+            self.predict_function, self._steps.compiled = None, {}
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in NOT_STORED_BY_NAME]

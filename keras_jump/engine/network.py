@@ -127,7 +127,7 @@ class TwoHeads(Classifier):
                 raise ValueError("An ensemble gets a head for each member. Pass its backbone alone, without any head.")
             head = ensembles.Heads(settings.members, num_classes)
         super().__init__(backbone, head, num_classes, seed + 5, name="network", **kwargs)
-        self.settings, self.seed = settings, seed
+        self.settings, self.seed, self.owns_head = settings, seed, head is None
 
     def pooling_for(self, features: keras.KerasTensor) -> keras.Layer:
         if self.settings.members == 1:
@@ -143,6 +143,15 @@ class TwoHeads(Classifier):
             self.num_classes, self.settings.code_length, width=width, seed=self.seed, dtype=self.dtype_policy
         )
         self.hadamard_head.build((None, math.prod(shape[2:]) if len(shape) == 4 else shape[-1]))
+        if self.settings.criterion == "single_loss":
+            self._start_as_in_pytorch([*self.hadamard_head.dense_layers, *[self.head] * self.owns_head])
+
+    def _start_as_in_pytorch(self, dense_layers: Sequence[layers.Dense]) -> None:
+        """The paper's rates were chosen for heads that start at about half of Keras's scale."""
+        rng = np.random.default_rng(self.seed)
+        for dense in dense_layers:
+            limit = dense.kernel.shape[0] ** -0.5
+            dense.set_weights([rng.uniform(-limit, limit, weight.shape) for weight in dense.weights])
 
     @property
     def has_one_unit(self) -> bool:

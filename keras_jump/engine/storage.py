@@ -10,7 +10,7 @@ from keras import ops
 from keras_jump import backend
 from keras_jump.data.labels import Classes
 from keras_jump.data.record import SampleRecord
-from keras_jump.engine import surgery
+from keras_jump.engine import paddings, surgery
 from keras_jump.engine.hub import positions
 from keras_jump.engine.method import Method
 from keras_jump.engine.state import State
@@ -56,7 +56,7 @@ def _seed_states(model: keras.Model) -> list[Any]:
 
 
 def save(model: keras.Model, state: State, store: Any) -> None:
-    facts: dict[str, Any] = {"class_names": state.classes.names, "seed": state.seed}
+    facts: dict[str, Any] = {"class_names": state.classes.names, "seed": state.seed, "paddings": paddings.of(model)}
     store["format_version"] = np.array(FORMAT_VERSION)
     for group in state.groups:
         for name, array in group.arrays().items():
@@ -88,6 +88,7 @@ def load(model: keras.Model, state: State, method: Method, store: Any) -> None:
     for seed, value in zip(_seed_states(model), arrays["seed_states"], strict=False):
         seed.assign(value.astype(seed.dtype))
     positions.load_exactly(model)  # Keras comes to the layers after the model that holds them.
+    paddings.restore(model, facts.get("paddings"))
     state.record = None
     if "ledger.labels" in arrays:
         details = facts["sample_names"], facts["augmented"], facts.get("of_files", False)
