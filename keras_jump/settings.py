@@ -52,7 +52,7 @@ class Settings:
     most_held: int = 1000
     most_fitted: int = 6000
     deviations: float = 2.5
-    flatness: float = 0.45
+    flatness: float = 0.35
     least_sureness: float = 0.67
     strong_gain: float = 30.0
     reject_below: float = 0.25

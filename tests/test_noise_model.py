@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from keras.ops import convert_to_numpy, convert_to_tensor
 
 import keras_jump as kj
-from keras_jump.selection import evidence, held_out
-from keras_jump.selection.estimating import estimate, with_pairs_held_in_check
+from keras_jump.selection import evidence, held_out, judging
+from keras_jump.selection.estimating import estimate, for_lessons
 from keras_jump.selection.evidence import Evidence
 from keras_jump.selection.noise_model import NoiseModel
 from keras_jump.selection.pairs import Pairs
@@ -96,7 +96,7 @@ def test_labels_that_are_drawn_by_frequency_are_told_from_even_ones():
 def test_plausible_labels_are_told_from_even_ones_once_there_is_evidence_enough():
     (logits, truth), rng = overlapping(30_000, spread=4, bias=np.linspace(0, 8, 8)), np.random.default_rng(0)
     labels = np.where(rng.random(30_000) < 0.6, (0.45 * logits + rng.gumbel(size=logits.shape)).argmax(1), truth)
-    noise, quality = seen_in(logits, labels, kj.Settings(most_fitted=30_000))
+    noise, quality = seen_in(logits, labels, kj.Settings(most_fitted=30_000, flatness=0.45))
     assert noise.rates[2] > 0.1 and noise.rates[:2].sum() < 0.05 and wrong_share(quality, labels, truth) > 0.6
     assert seen_in(logits[:3000], labels[:3000])[0].rates[2] == 0
 
@@ -181,8 +181,8 @@ def test_training_allows_for_a_likely_pair_and_the_report_for_several():
 def test_training_waits_with_pairs_that_are_counted_both_ways():
     pairs = Pairs(np.array([0, 1, 2]), np.array([1, 2, 1]), np.array([0.4, 0.3, 0.3], "float32"))
     noise = NoiseModel(np.full(3, 1 / 3), 0.45, pairs=pairs)
-    assert not len(with_pairs_held_in_check(noise, first=True, settled=True).pairs.rates)
-    early, late = (with_pairs_held_in_check(noise, first=False, settled=settled) for settled in (False, True))
+    assert not len(for_lessons(noise, first=True, settled=True).pairs.rates)
+    early, late = (for_lessons(noise, first=False, settled=settled) for settled in (False, True))
     assert (early.pairs.sources.tolist(), early.sharpness) == ([0], 1)
     assert (late.pairs.sources.tolist(), late.sharpness) == ([0, 1, 2], 2)
 
@@ -200,7 +200,7 @@ def test_a_good_network_that_is_unevenly_overconfident_shows_little_noise():
     scales = np.random.default_rng(0).lognormal(sigma=0.45, size=(6000, 1))
     assert (seen_in(scales * logits, truth)[1] < 0.5).mean() < 0.01
     seen = evidence_of(scipy.special.softmax(scales * logits, axis=1), truth)
-    assert estimate(seen, kj.Settings(strong_gain=5)).for_report.rates[2] > 0.1
+    assert estimate(seen, kj.Settings(strong_gain=5, flatness=0.45)).for_report.rates[2] > 0.1
 
 
 def test_a_pair_is_never_taken_to_outvote_the_truth():
@@ -225,6 +225,34 @@ def test_what_labels_taught_is_measured_and_taken_off():
 
     assert measured(0) == (0, 1)
     assert measured(3) == pytest.approx((3, 0.15), abs=0.25)
+
+
+def judged(noise, influence, held_count=1000):
+    """The influence that is taken off for the report and for training. The trained samples repeat the held ones."""
+    (logits, truth), size, settings = overlapping(held_count, spread=6), 2 * held_count, kj.Settings()
+    logits, labels = np.tile(logits / 6, (2, 1)), np.tile(kj.noise.symmetric(truth, noise, seed=0), 2)
+    held = np.arange(size) < held_count
+    taught = (1 - scipy.special.softmax(logits, axis=1)[range(size), labels]) * ~held
+    seen = evidence_of(scipy.special.softmax(logits + influence * taught[:, None] * np.eye(8)[labels], axis=1), labels)
+    judgement = judging.of_flattered_evidence(
+        seen, lambda evidence, worth: estimate(evidence, settings, worth), taught, held, np.flatnonzero(~held), settings
+    )
+    return [(seen.scores[0] - view.seen.scores[0]).sum() / taught.sum() for view in judgement[:2]]
+
+
+def test_flattery_that_may_be_chance_is_taken_off_only_where_there_is_noise():
+    assert judged(0.5, 0.06) == pytest.approx([0.06, 0.06], abs=0.001)
+    assert judged(0, 0.06) == [0, 0]
+    assert judged(0.5, 0.06, held_count=90) == pytest.approx([0, 0.06], abs=0.001)
+
+
+def test_under_plausible_noise_a_network_is_judged_by_its_hits():
+    seen = evidence_of(np.array([[0.5, 0.3, 0.2], [0.5, 0.3, 0.2]]), np.array([0, 1]))
+    noise = NoiseModel(np.full(3, 1 / 3), 0.35).with_rates(0.3)
+    assert held_out.fits(seen, noise) == pytest.approx(np.log([0.45, 0.31]), abs=1e-5)
+    plausible = dataclasses.replace(noise, rates=np.array([0, 0, 0.3], "float32"))
+    assert held_out.fits(seen, plausible).tolist() == [0, -1]
+    assert [for_lessons(model, first=False, settled=True).sharpness for model in (noise, plausible)] == [1, 2]
 
 
 def test_an_epoch_is_worse_only_if_that_is_clear():

@@ -11,13 +11,14 @@ from keras_jump.data.source import Batch, EpochPlan, Source
 from keras_jump.engine.method import Arrays, Logs, zeros
 from keras_jump.engine.network import Outputs, Target
 from keras_jump.engine.table import Columns, TableRows
-from keras_jump.selection import estimating, held_out
+from keras_jump.selection import estimating, held_out, judging
 from keras_jump.selection.evidence import TINY, Evidence
+from keras_jump.selection.judging import Judgement, View
 from keras_jump.selection.noise_model import Explanation, NoiseModel
 from keras_jump.selection.preset import Lesson, Preset
 from keras_jump.selection.report import conclusions, likeliest_rival
 
-UNKNOWN = 1  # Stored in place of NaN, which has no business among a model's weights. No log-likelihood is above 0.
+UNKNOWN = 1  # Stored in place of NaN, which has no business among a model's weights. No fit is above 0.
 
 
 class Default(Preset):
@@ -117,7 +118,7 @@ class Default(Preset):
     # After an epoch.
 
     def review_epoch(self, source: Source) -> Logs:
-        """An epoch that leaves the held-out labels clearly less likely than the best one did changes nothing."""
+        """An epoch that leaves the held-out labels clearly worse predicted than the best one did changes nothing."""
         labels, best = source.record.labels, self.run.get("best_fits")
         best[best == UNKNOWN] = np.nan
         scored = self.steps.score(source.lookup(self.watched), "score_step")
@@ -135,45 +136,23 @@ class Default(Preset):
         return super().review_epoch(source)
 
     def _fits(self, scored: Columns, labels: np.ndarray) -> tuple[np.ndarray, float]:
-        """The log-likelihood of each watched label, or NaN, and the sharpness that calibrates the classifier."""
+        """How well each watched label is predicted, or NaN, and the sharpness that calibrates the classifier."""
         fits = np.full(self.settings.most_held, np.nan, "float32")
         if not scored:
             return fits, 1.0
         seen = Evidence.of(scored, scored["label"], self.num_classes)
         noise = self.kept_noise(labels).fitted(seen)
-        fits[np.searchsorted(self.watched, scored["id"])] = np.log(noise.explain(seen).likelihoods)
+        fits[np.searchsorted(self.watched, scored["id"])] = held_out.fits(seen, noise)
         return fits, noise.sharpness
 
     def _judge(self, scored: Columns) -> None:
         """Fits the noise to all samples, and writes what follows for each."""
-        ids, labels, settings = scored["id"], scored["label"], self.settings
-        doubtable = (labels >= 0) & (self.table.column("confirmed")[ids] == 0)
-        counted = np.flatnonzero(doubtable if doubtable.any() else labels >= 0)
-        seen, held, worth = Evidence.of(scored, labels, self.num_classes), np.ones(len(ids), bool), 1.0
-        unflattered = None
-        if settings.members == 1:
-            held, taught = np.isin(ids, self.watched), self.table.column("taught")[ids] * (labels >= 0)
-            some = np.union1d(counted[estimating.spread(len(counted), settings.most_fitted)], np.flatnonzero(held))
-            influence, worth = held_out.own_influence(seen[some], taught[some], held[some], settings.deviations)
-            if held.sum() < settings.most_held:
-                # So few rarely show the gap, and a flattered label goes on to teach more. Training takes it all off.
-                unflattered = seen.lowered(held_out.own_influence(seen[some], taught[some], held[some], 0)[0] * taught)
-            seen = seen.lowered(influence * taught)
-
-        warmed_up = self.state.epochs_done + 1 >= int(self.run.get("warmup_epochs"))
-        presuming, presumed = self.may_presume() and settings.members == 1, bool(self.run.get("presumed"))
-        noise, for_training = estimating.estimate(
-            seen[counted], settings, worth, presuming=presuming, presumed=presumed
-        )
-        if nothing_learned := held.any() and not self._shows_learning(noise, len(counted), held.sum()):
-            noise = for_training = NoiseModel(noise.label_shares, settings.flatness)
-        self.run.put(nothing_learned=nothing_learned, presumed=presumed or for_training.rates.any() > noise.rates.any())
-        self.run.put(memorising=worth < 0.5 and not nothing_learned)
+        ids, labels = scored["id"], scored["label"]
+        (noise, seen), (for_training, for_lessons), worth = self._judgement(scored)
+        presumed = self.run.get("presumed") or for_training.rates.any() > noise.rates.any()
+        self.run.put(presumed=presumed, memorising=worth < 0.5 and not self.nothing_learned)
         self.keep(noise)
-        # With pairs, too much taken off would hand a class's hard samples to its pair, and in the end the whole class.
-        for_lessons = seen if unflattered is None or len(for_training.pairs.rates) else unflattered
-        first = self.state.epochs_done == 0
-        for_training = estimating.with_pairs_held_in_check(for_training, first=first, settled=warmed_up)
+        for_training = estimating.for_lessons(for_training, first=self.state.epochs_done == 0, settled=self._warmed_up)
 
         explained = noise.explain(seen)
         lessons = explained if for_training is noise and for_lessons is seen else for_training.explain(for_lessons)
@@ -182,9 +161,34 @@ class Default(Preset):
         shares = self.shares(seen, lessons, likeliest_rival(explained), labels)
         self.table.set_rows(ids, **conclusions(seen, explained) | shares)
 
+    def _judgement(self, scored: Columns) -> Judgement:
+        """Also notes whether anything was learned. If not, there is no noise to be seen."""
+        ids, labels, settings = scored["id"], scored["label"], self.settings
+        doubtable = (labels >= 0) & (self.table.column("confirmed")[ids] == 0)
+        counted = np.flatnonzero(doubtable if doubtable.any() else labels >= 0)
+        presuming, presumed = self.may_presume() and settings.members == 1, bool(self.run.get("presumed"))
+
+        def estimate(evidence: Evidence, worth: float) -> estimating.Estimate:
+            return estimating.estimate(evidence[counted], settings, worth, presuming=presuming, presumed=presumed)
+
+        seen, held = Evidence.of(scored, labels, self.num_classes), np.ones(len(ids), bool)
+        if settings.members == 1:
+            held, taught = np.isin(ids, self.watched), self.table.column("taught")[ids] * (labels >= 0)
+            judgement = judging.of_flattered_evidence(seen, estimate, taught, held, counted, settings)
+        else:
+            judgement = judging.of_fair_evidence(seen, estimate)
+        noise, seen = judgement.for_report
+        self.run.put(nothing_learned=held.any() and not self._shows_learning(noise, len(counted), held.sum()))
+        blank = View(NoiseModel(noise.label_shares, settings.flatness), seen)
+        return Judgement(blank, blank) if self.nothing_learned else judgement
+
+    @property
+    def _warmed_up(self) -> bool:
+        return self.state.epochs_done + 1 >= int(self.run.get("warmup_epochs"))
+
     def may_presume(self) -> bool:
         """Whether the network has learned enough for its disagreements to be taken for noise that cannot be shown."""
-        return self.state.epochs_done + 1 >= int(self.run.get("warmup_epochs"))
+        return self._warmed_up
 
     def _shows_learning(self, noise: NoiseModel, count: int, held: int) -> bool:
         """Whether the labels are likelier than by their frequencies, by more than so many held ones could miss."""

@@ -12,6 +12,7 @@ from keras_jump.selection.pairs import Pairs
 from keras_jump.settings import Settings
 
 SHARPER = 4  # What `_crisp` multiplies the sharpness by.
+FIRMER = 2  # And `for_lessons`.
 
 
 class Estimate(NamedTuple):
@@ -113,20 +114,21 @@ def _has_gap(undrawn: NoiseModel, evidence: Evidence) -> bool:
     return bool(1 - after.max(0).mean() < (1 - before.max(0).mean()) / SHARPER**2)
 
 
-def with_pairs_held_in_check(noise: NoiseModel, *, first: bool, settled: bool) -> NoiseModel:
+def for_lessons(noise: NoiseModel, *, first: bool, settled: bool) -> NoiseModel:
     """For training, which would otherwise deepen three mistakes.
 
-    After its `first` epoch a network has whole classes wrong, and correcting for those would keep them so. Until it has
+    After its `first` epoch a network has whole classes wrong, and correcting for pairs would keep them so. Until it has
     `settled`, a class that it splits with its pair's label is counted both ways, and correcting for that gives the
-    class away. Later it would learn where a pair is more frequent than on average, which firmer beliefs keep it from.
+    class away. And it would learn where a pair or a plausible label is more frequent than on average, which firmer
+    beliefs keep it from.
     """
     if not len(noise.pairs.rates):
-        return noise
+        return noise.sharpened(FIRMER) if noise.rates[PLAUSIBLY] else noise
     if first:
         return dataclasses.replace(noise, pairs=Pairs())
     if not settled:
         return dataclasses.replace(noise, pairs=noise.pairs.one_way(len(noise.label_shares)))
-    return noise.sharpened(2)
+    return noise.sharpened(FIRMER)
 
 
 def from_verdicts(evidence: Evidence, rejected: np.ndarray, settings: Settings) -> NoiseModel:

@@ -5,6 +5,7 @@ import pandas as pd
 import scipy.optimize
 
 from keras_jump.selection.evidence import TINY, Evidence
+from keras_jump.selection.noise_model import PLAUSIBLY, NoiseModel
 
 
 def choose(labels: np.ndarray, share: float, most: int, seed: int) -> np.ndarray:
@@ -44,10 +45,20 @@ def own_influence(evidence: Evidence, taught: np.ndarray, held: np.ndarray, devi
     return influence, held.mean() + (1 - held.mean()) * (by_chance / gap) ** 2
 
 
-def is_worse(fits: np.ndarray, best: np.ndarray, deviations: float) -> bool:
-    """Whether the same samples' log-likelihoods fall short of the best ones by over a standard error. NaN is unknown.
+def fits(evidence: Evidence, noise: NoiseModel) -> np.ndarray:
+    """How well each label is predicted, from 0 downwards: its log-likelihood, or -1 if it is not the top class.
 
-    A handful of samples does that by chance, so the likelihoods' ratio must be clear too.
+    The second is for plausible noise. That can be learned, and the likelihood would favour a network that learns it.
+    """
+    if noise.rates[PLAUSIBLY]:
+        return np.where(evidence.scores[0] >= evidence.scores[1], 0.0, -1.0)
+    return np.asarray(np.log(noise.explain(evidence).likelihoods))
+
+
+def is_worse(fits: np.ndarray, best: np.ndarray, deviations: float) -> bool:
+    """Whether the same samples' `fits` fall short of the best ones by over a standard error. NaN is unknown.
+
+    A handful of samples does that by chance, so the sum must be large too.
     """
     losses = (best - fits)[~np.isnan(best - fits)]
     return len(losses) > 0 and bool(losses.sum() > max(losses.std() * np.sqrt(len(losses)), deviations**2 / 2))
