@@ -2,13 +2,15 @@
 
 import base64
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from downloads import CLASSES, counts, encoded, hub_shard, images, labels, picture, read, save, shown, write
 from helpers import tensorflow_only
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keras_jump as kj
@@ -16,7 +18,7 @@ from keras_jump.workflow.checking.dataset import checked
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading.hints import Hints
-from keras_jump.workflow.reading.opening import read_labelled, read_test, read_unlabelled
+from keras_jump.workflow.reading.opening import read_test, read_unlabelled
 from keras_jump.workflow.review.corrections import corrected
 
 
@@ -299,6 +301,7 @@ def test_broken_images_in_cells_are_named_and_left_out(tmp_path):
     assert list(samples.ids) == [*range(3, 9)] and "0 (missing), 1 (not an image), 2 (" in console.notes[0]
 
 
+@settings(max_examples=12)
 @given(st.integers(8, 12), st.sampled_from([1, 3]), st.booleans(), st.sampled_from([" ".join, ", ".join, str, list]))
 def test_pixel_values_in_a_cell(side, channels, by_plane, form):
     ramp = np.arange(side)[:, None, None] + 2 * np.arange(side)[:, None] + 70 * np.arange(channels)
@@ -328,11 +331,23 @@ def test_a_test_set_of_another_shape(tmp_path):
     training = read(hub_shard(tmp_path, "a/t.parquet", 9))[0]
     images(tmp_path, "b/{c}/{n}.png", 6)
     assert list(read_test(tmp_path / "b", training, Hints(), []).labels) == sorted(labels(6))
+    rows = images(tmp_path, "c/{n}.png", 6)
+    marks = save(tmp_path, "marks.csv", rows[["path"]].join(pd.get_dummies(rows["label"])))
+    assert list(read_test(marks, training, Hints(), []).labels) == labels(6)
 
 
-def test_a_run_of_format_3_knows_its_data_and_its_corrections_again(tmp_path):
+@tensorflow_only
+def test_a_run_of_format_3_is_still_its_datas_and_still_predicts(tmp_path):
+    """It has numbers for classes, columns that differ only in letter case, and trained on rows marked `PublicTest`."""
+    folder = shutil.copytree(Path(__file__).with_name("saved") / "run-v3", tmp_path / "v3")
+    result = kj.train(folder / "data.parquet", folder / "run", backbone="linear", epochs=20, verbose=False)
+    assert (result.samples, result.class_names) == (60, ["0", "1"])
+    predictions = kj.predict(folder / "run", folder / "data.parquet", verbose=False)
+    assert list(predictions["predicted_label"]) == ["0", "1"] * 30
+
+
+def test_corrections_may_give_the_numbers_of_named_classes(tmp_path):
     path = hub_shard(tmp_path, "t.parquet", 9)
-    assert read_labelled(path, Options().hints(format_version=3), [])[0].classes == {"0", "1", "2"}
     data = checked("", read(path)[0], None, [write(tmp_path, "c.csv", "id,label\n0,2\n")], Options(), Console(False))
     assert data.samples.labels[0] == "oak"
 

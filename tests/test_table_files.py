@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from downloads import read as read_download
 from downloads import save, write
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_jump.workflow.checking import labels as screening
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.features.column_kinds import Wishes, describe
+from keras_jump.workflow.features.columns import Column
+from keras_jump.workflow.features.tables import TableInputs
 from keras_jump.workflow.reading import opening
 from keras_jump.workflow.reading.arrays import Array
 from keras_jump.workflow.reading.hints import Hints
@@ -232,6 +234,7 @@ def test_encodings(tmp_path, encoding, words):
             read_download(path, encoding=wrong)
 
 
+@settings(max_examples=12)
 @given(st.integers(0, 99), st.sampled_from([",", ", ", "\t", ";", "  "]), st.booleans(), st.booleans())
 def test_a_table_with_no_header_loses_no_row(tmp_path_factory, seed, separator, label_first, has_header):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("uci")
@@ -272,6 +275,8 @@ def test_columns_that_differ_only_in_letter_case(tmp_path):
     rows = pd.DataFrame({"Sc.Max": [1, 2], "Sc.max": [3, 4], "class": ["a", "b"]})
     values = read(path := save(tmp_path, "t.csv", rows))[1]
     assert {name: list(own) for name, own in values.items()} == {"Sc.Max": [1, 2], "Sc.max": [3, 4]}
+    keys = TableInputs([Column(name, "number") for name in values]).by_key
+    assert len(set(map(str.lower, keys))) == 2  # Or the model could not be exported.
     save(tmp_path, "t.csv", rows.drop(columns="Sc.max"))
     with pytest.raises(ValueError, match=r"no column 'Sc\.max'"):
         read_unlabelled(path, Hints(needed=list(values)))

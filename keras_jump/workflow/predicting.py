@@ -83,7 +83,7 @@ def predict(
             if not OURS.fullmatch(existing.readline(1 << 24).strip()):
                 raise FileExistsError(f"{out} holds something other than predictions. Choose another file for --out.")
     inputs, names = stored_inputs(record["inputs"]), np.array(record["result"]["class_names"], object)
-    trained = record.get("origins", {}).get("train")
+    trained = record.get("origins", {}).get("train", {"root": "", "files": []})
     hints = Hints(
         id_column=record.get("options", {}).get("id_column"),
         image_column=image_column,
@@ -92,7 +92,7 @@ def predict(
         header=header,
         rows_are_samples=bool(inputs.column_names),
         needed=list(dict.fromkeys(inputs.column_names or ())),
-        like=trained and Origin(**trained),
+        like=Origin(**trained),
     )
     given = read_unlabelled(data, hints)
     if given.origin:

@@ -22,6 +22,7 @@ from keras_jump.workflow.features.plan import Plan
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading.samples import Content
 from keras_jump.workflow.result import Result
+from keras_jump.workflow.review import spot_check
 from keras_jump.workflow.review.page import Page
 from keras_jump.workflow.review.spreadsheet import write_csv
 from keras_jump.workflow.run_folder import RunFolder
@@ -39,6 +40,8 @@ def write(
         console.note(NOTHING_LEARNED)
     report = teacher.label_report().set_index("id")
     report.insert(0, "id", samples.ids[report.index])
+    turns = spot_check.order(pd.Series(samples.fingerprints[(rows := report.index.sort_values())], rows), options.seed)
+    report = report.assign(spot_check=turns >= 0, spot_order=turns)
     report = report.rename_axis(None).join(identity_columns(samples).assign(**plan.inputs.beginnings(samples.content)))
     accuracy = history["val_accuracy"][-1] if data.test else None
     scores = held_out_scores(teacher, names)
@@ -50,7 +53,7 @@ def write(
     page = Page(Path(data.title).resolve().name, report, samples.content.view, names, *figures, data.identity, scores)
     with contextlib.ExitStack() as files:
         plan.served(teacher.classifier()).save(files.enter_context(replacing(folder.path / "model.keras")))
-        write_csv(report, files.enter_context(replacing(folder.path / "labels.csv")))
+        write_csv(report.drop(columns="spot_order"), files.enter_context(replacing(folder.path / "labels.csv")))
         page.write(files.enter_context(replacing(folder.path / "report.html")))
         (folder.path / "run.json").unlink(missing_ok=True)  # It must never describe another run's model.
     if samples.content.are_images:

@@ -83,7 +83,7 @@ def stored_form(inputs: Any) -> dict[str, Any]:
 def stored_inputs(stored: dict[str, Any]) -> Inputs:
     """For predicting, where every pixel of a JPEG is decoded, as it is by whoever calls the model directly."""
     if stored["columns"]:
-        return TableInputs([Column(**column) for column in stored["columns"]])
+        return TableInputs([Column(**column) for column in stored["columns"]], stored.get("keys", ()))
     if stored["value_range"] is None:
         return VectorInputs(stored["shape"])
     return ImageInputs(stored["shape"], stored["value_range"], jpeg_margin=MAX_IMAGE_SIDE)

@@ -1,5 +1,6 @@
 """Tables of numbers, dates, categories and text, and arrays of vectors."""
 
+import collections
 import dataclasses
 import re
 from collections.abc import Sequence
@@ -36,6 +37,7 @@ WIDE = 1000  # Categories, past which one-hot features are kept sparse.
 @dataclasses.dataclass(frozen=True)
 class TableInputs(Inputs):
     columns: Sequence[Column]
+    keys: Sequence[str] = ()  # Those of a stored model.
 
     @property
     def rows_a_batch(self) -> int:  # type: ignore[override]
@@ -49,8 +51,9 @@ class TableInputs(Inputs):
     def by_key(self) -> dict[str, Column]:
         """By the keys of the model's inputs: the columns' names, as far as Keras allows them."""
         names = [re.sub(r"[^A-Za-z0-9_]", "_", name).lstrip("_") or "column" for name in self.column_names]
-        keys = [f"{name}_{place}" if names.count(name) > 1 else name for place, name in enumerate(names)]
-        return dict(zip(keys, self.columns, strict=True))
+        uses = collections.Counter(map(str.lower, names))  # A SavedModel does not tell letter cases apart.
+        keys = [f"{name}_{place}" if uses[name.lower()] > 1 else name for place, name in enumerate(names)]
+        return dict(zip(self.keys or keys, self.columns, strict=True))
 
     def of(self, samples: Samples) -> dict[str, np.ndarray]:
         assert isinstance(samples.content, Table)

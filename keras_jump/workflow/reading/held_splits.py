@@ -68,7 +68,8 @@ def _from_tables(tables: list[TableFiles], finder: Finder, role: str, training: 
             listing = Listing(*files.read(hints), finder, hints, role, classes)
             samples = listing.labelled
             are_placeholders = len(samples.classes) == 1 and len(samples) >= FEWEST_PLACEHOLDERS
-            if samples.classes & classes and not are_placeholders:
+            is_alike = samples.content.are_images == training.content.are_images
+            if samples.classes & classes and is_alike and not are_placeholders:
                 found.append((samples, listing.notes))
     return found
 

@@ -83,7 +83,7 @@ class ImageSearch:
                 f"The column {name} of {self.path} could hold the pixels of images, or lists of other numbers. For "
                 f"images, pass --image-column {name}; otherwise --text-column {name} or --ignore-column {name}."
             )
-        if kind == "files" and len(self.features) > 1:
+        if kind == "files" and len(self.features) > 1 and not hints.like:
             raise ValueError(
                 f"The column {name} of {self.path} names images, such as {self._glance(name)[0]}, and none "
                 f"of them is in {self.finder.tree.root.absolute()}. To learn from the images, put them in or below "

@@ -1,5 +1,6 @@
 """Opens whatever `train` and `predict` are given."""
 
+import contextlib
 import dataclasses
 from collections.abc import Collection
 from pathlib import Path
@@ -91,8 +92,11 @@ def read_unlabelled(data: Data, hints: Hints) -> Samples:
         return _with_index(_listing_of(data, hints, TEST).unlabelled(), data)
     path = Path(data)
     if path.is_dir() and not hints.needed and (names := Tree(path).images(strict=True)):
+        if hints.like and hints.like.images_as in ("bytes", "pixels"):
+            with contextlib.suppress(ValueError):  # Beside such tables, image files are mostly figures.
+                return TableChoice(Layout.of_folder(path, hints.sheet), hints).unlabelled()
         return listed(path, names, [""] * len(names))
-    if (layout := _layout(path, hints)) and (layout.tables or not hints.needed):
+    if layout := _layout(path, hints):
         return TableChoice(layout, hints).unlabelled()
     if hints.needed and path.exists():
         raise ValueError(f"This model takes a table with the columns {some(hints.needed, 12)}, and {data} is not one.")

@@ -81,7 +81,7 @@ class TableChoice:
         if len(found) > 1:
             raise self._which(list(found), "predict")
         if not found:
-            raise errors[0] if errors else ValueError(f"{self.layout.tree.root} holds no images and no table.")
+            raise errors[0] if errors else ValueError(f"{self.layout.tree.root} holds nothing that this model takes.")
         return found.popitem()[1]
 
     def in_place_of(self, by_folders: Samples, tables: Sequence[TableFiles]) -> Listing | None:
@@ -92,16 +92,14 @@ class TableChoice:
         inside = [files for files in tables if files.names[0].startswith(folders)]
         # If each class folder has a table of its own, the first stands for all.
         for files in [*(files for files in tables if files not in set(inside)), *inside[:1]]:
-            if not self._has_images(files):
+            images = self.listing(files).images if self._has_images(files) else None
+            own = pd.Series(images.samples.ids if images else [], dtype=object).map(folder_by_id)
+            is_split = files in self.layout.tables.get(TRAIN, []) and any(map(self.layout.tables.get, HELD))
+            if own.count() <= (0 if is_split or files in inside else len(by_folders) / 2):
                 if self._outweighs(files, len(by_folders)):
                     raise self._folders_or(files, by_folders)
                 continue
             listing = self.listing(files)
-            assert listing.images is not None
-            own = pd.Series(listing.images.samples.ids).map(folder_by_id)
-            is_split = files in self.layout.tables.get(TRAIN, []) and any(map(self.layout.tables.get, HELD))
-            if own.count() <= (0 if is_split or files in inside else len(by_folders) / 2):
-                continue
             try:
                 columns = [pd.Series(listing.labelled.labels)]
             except ValueError:

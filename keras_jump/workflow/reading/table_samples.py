@@ -67,7 +67,7 @@ class Listing:
     @functools.cached_property
     def images(self) -> ImageColumn | None:
         roles = [self.role] * len(self.table) if self.marks is None else self.marks.replace("", self.role).tolist()
-        named = [self._named(self.hints.label_column)] if self.hints.label_column else label_columns.by_name(self.table)
+        named = [self.chosen] if self.chosen else label_columns.by_name(self.table)
         features = [name for name in self.open_columns if name not in named[:1]]
         if not named and len(features) == 2:  # One of the two holds the labels.
             features = [
@@ -81,17 +81,26 @@ class Listing:
         names = [name for name in self.open_columns if name not in (self.images.name, self.hints.id_column)]
         return self.table[[name for name in names if not _holds_packed(self.table[name])]]
 
-    def _named(self, wanted: str) -> str:
+    @functools.cached_property
+    def chosen(self) -> str | None:
+        """The column of labels that the user or the training data names. Test images may be labelled in another way."""
+        if (wanted := self.hints.label_column) is None:
+            return None
         try:
             return column_named(wanted, self.table, self.path)
         except ValueError as error:
+            is_test_of_images = self.hints.like and not self.hints.rows_are_samples
+            if is_test_of_images and (
+                label_columns.by_name(self.table) or label_columns.one_for_each_class(self.table)
+            ):
+                return None
             raise NoLabelsError(error) from None
 
     @functools.cached_property
     def label_names(self) -> list[str]:
         """One column; or one for each class; or none, if the table only lists images that lie in class folders."""
-        if self.hints.label_column is not None:
-            return [self._named(self.hints.label_column)]
+        if self.chosen is not None:
+            return [self.chosen]
         names = label_columns.by_name(self.table)
         if self.images is not None:
             others = self.beside_images
@@ -166,8 +175,8 @@ class Listing:
             samples = Samples.numbered(Table(cells), None)
         elif self.images is None:
             raise ValueError(
-                f"This model takes images, and no column of {self.path} holds or names any. Put them in or below that "
-                f"folder, or name their column with --image-column: {some(self.table.columns, 12)}."
+                f"This model takes no table of features, and no column of {self.path} holds or names images. Put the "
+                f"images in or below its folder, or name their column with --image-column: {some(self.table, 12)}."
             )
         else:
             samples, used = self.images.samples, [self.images.name]

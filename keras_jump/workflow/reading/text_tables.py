@@ -22,7 +22,7 @@ type Records = list[tuple[int, list[str]]]
 
 def read(text: str, hints: Hints, path: Path, *, may_use_spaces: bool) -> pd.DataFrame:
     """Every cell is a stripped string."""
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()  # pandas would end a cell at a NUL.
     sample = list(itertools.islice((line for line in enumerate(lines) if line[1].strip()), headers.SAMPLE_ROWS))
     if not sample:
         return pd.DataFrame()
