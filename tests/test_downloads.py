@@ -237,6 +237,16 @@ def test_row_numbers_are_not_taken_for_images_by_chance(tmp_path):
         read(save(tmp_path, "t.csv", rows[:12]))
 
 
+def test_words_that_are_also_the_names_of_images(tmp_path):
+    animals = ["cat", "dog", "eel", "fox", "gnu", "hen"]
+    for number, animal in enumerate(animals):
+        write(tmp_path, f"icons/{animal}.png", encoded(number))
+    path = save(tmp_path, "t.csv", with_ages(pd.DataFrame({"animal": animals, "label": labels(6)})))
+    with pytest.raises(ValueError, match=r"--image-column animal.*--ignore-column animal"):
+        read(path)
+    assert counts(path, image_column="animal") == (6, 0)
+
+
 def test_a_table_of_features_with_a_column_of_photos(tmp_path):
     path = save(tmp_path, "t.csv", with_ages(pd.DataFrame({"photo": [f"{n}.png" for n in range(12)], "y": labels(12)})))
     with pytest.raises(ValueError, match=r"none of them is in.*--ignore-column photo"):
@@ -263,6 +273,19 @@ def test_rows_of_several_classes(tmp_path):
     assert list(samples.labels[:4]) == ["", "elm", "Y", "ash"] and "several classes" in notes[0]
     with pytest.raises(ValueError, match="can have only one"):
         read(save(tmp_path, "t.csv", marks.assign(Y=1)))
+
+
+def test_other_columns_of_ones_and_zeros_are_no_classes(tmp_path):
+    rows = images(tmp_path, "{n}.png", 12)[["path"]].assign(target=[1, 0, 0] * 4, male=[0, 1, 1] * 4, notes="")
+    assert list(read(save(tmp_path, "t.csv", rows))[0].labels[:3]) == ["1", "0", "0"]
+    rows = rows.rename(columns={"target": "ill"}).drop(columns="male")
+    assert list(read(save(tmp_path, "t.csv", rows))[0].labels[:3]) == ["1", "0", "0"]
+
+
+def test_earlier_predictions_are_no_test_set(tmp_path):
+    images(tmp_path, "train/{c}/{n}.png", 12)
+    rows = images(tmp_path, "test/{n}.png", 6).set_axis(["id", "predicted_label"], axis=1)
+    assert counts(save(tmp_path, "test_predictions.csv", rows).parent) == (12, 0)
 
 
 def test_parquet_shards_of_images(tmp_path):

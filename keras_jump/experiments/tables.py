@@ -31,6 +31,7 @@ from keras_jump.workflow.reading.names import as_text, find
 from keras_jump.workflow.reading.opening import read_rows
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table import Table, column_named
+from keras_jump.workflow.review import spot_check
 from keras_jump.workflow.run_folder import RunFolder
 from keras_jump.workflow.training import train_on
 
@@ -111,6 +112,18 @@ def _train(case: Case, **options: Any) -> Outcome:
     return probabilities, report.assign(id=np.searchsorted(case.data.samples.ids, report["id"]))
 
 
+def _reviewed(case: Case, count: int) -> Outcome:
+    """`train`, once a reviewer who is always right has decided so many of the spot check. The report is of the rest."""
+    samples = case.data.samples
+    turns = spot_check.order(pd.Series(samples.fingerprints), case.options.seed)
+    decided = turns.between(0, count - 1).to_numpy()
+    samples = dataclasses.replace(samples, labels=np.where(decided, case.truth, samples.labels))
+    data = dataclasses.replace(case.data, samples=samples, confirmed=decided)
+    probabilities, report = _train(dataclasses.replace(case, data=data))
+    assert report is not None
+    return probabilities, report[~decided[report["id"]]]
+
+
 def _jump(case: Case) -> Outcome:
     x, x_test = case.features
     teacher = JumpTeacher(backbones.mlp(x.shape[1:]), len(case.data.class_names))
@@ -157,6 +170,7 @@ def _dense(x: Any) -> np.ndarray:
 METHODS: dict[str, Callable[[Case], Outcome]] = {
     "train": _train,
     "train-no-encoder": functools.partial(_train, backbone="ensemble"),
+    **{f"train-reviewed-{count}": functools.partial(_reviewed, count=count) for count in (50, spot_check.SIZE)},
     "jump": _jump,
     "plain-early-stopping": _plain_early_stopping,
     "cleanlab": functools.partial(_peer, cleaned=True),

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from keras_jump.data.images import SUFFIXES
 from keras_jump.workflow.reading import held_splits, image_folders, splits
-from keras_jump.workflow.reading.folders import folder_of, name_of
+from keras_jump.workflow.reading.folders import folder_of
 from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.layout import Layout
 from keras_jump.workflow.reading.names import natural, some
@@ -78,7 +78,7 @@ def _with_classes(layout: Layout, hints: Hints) -> list[str]:
     inner = sorted(name for name in tree.shared_subfolders(outer) if not (role_of(name) or is_storage(name)))
     if len(inner) < 2 or any(tree.entries(folder).images for folder in outer):
         return folders
-    if all(is_storage(name_of(folder)) for folder in outer):
+    if len(in_shards(outer)) == 1:
         return outer
     raise ValueError(
         f"The classes in {tree.root} could be the folders {some(outer, 3)}, or those in each of them: "
@@ -91,8 +91,13 @@ def _no_labels(layout: Layout, classes: Collection[str]) -> ValueError:
     if not (folders := layout.training_folders):
         others = some(folder for own in layout.folders.values() for folder in own)
         return ValueError(f"{layout.tree.root} has no split for training, only {others}. Pass the one to train on.")
-    where = layout.tree.root / folders[0]
+    where, kinds = layout.tree.root / folders[0], " ".join(sorted(SUFFIXES))
     skipped = f" ({some(layout.submissions)} holds only placeholders)" if layout.submissions else ""
+    if not layout.tree.images():
+        return ValueError(
+            f"{where} has no images, and no one table of labels{skipped}. Pass the table to train on. Texts go in a "
+            f"table too, a row each. The kinds of image that are read: {kinds}"
+        )
     if names := sorted(set(image_folders.by_names(layout.tree, folders, classes).labels) - {""}, key=natural):
         return ValueError(
             f"{where} has no class folders and no table of labels{skipped}, but the names of its images could hold "
@@ -101,7 +106,7 @@ def _no_labels(layout: Layout, classes: Collection[str]) -> ValueError:
     return ValueError(
         f"{where} has no table of labels{skipped}, and fewer than two class folders with images in them. Put each "
         "class's images in a folder of its name, or pass a table of paths and labels. The kinds of image that are "
-        f"read: {' '.join(sorted(SUFFIXES))}"
+        f"read: {kinds}"
     )
 
 

@@ -65,7 +65,8 @@ def _from_tables(tables: list[TableFiles], finder: Finder, role: str, training: 
     found, classes = [], training.classes
     for files in tables:
         with contextlib.suppress(ValueError if may_be_a_note(files) and len(tables) > 1 else NoLabelsError):
-            listing = Listing(*files.read(hints), finder, hints, role, classes)
+            if (listing := Listing(*files.read(hints), finder, hints, role, classes)).is_ours:
+                continue
             samples = listing.labelled
             are_placeholders = len(samples.classes) == 1 and len(samples) >= FEWEST_PLACEHOLDERS
             is_alike = samples.content.are_images == training.content.are_images

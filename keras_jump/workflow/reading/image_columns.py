@@ -98,16 +98,12 @@ class ImageSearch:
 
     def _kind(self, name: str) -> str | None:
         first = (cells := self._glance(name))[:10]
-        if not cells or all(
-            isinstance(cell, int | float) or (isinstance(cell, str) and NUMBER.fullmatch(cell)) for cell in first
-        ):
+        if all(NUMBER.fullmatch(cell) if isinstance(cell, str) else isinstance(cell, int | float) for cell in first):
             return None
         if sum(map(is_encoded_image, first)) > len(first) / 2 or any(isinstance(cell, Packed) for cell in first):
             return "bytes"
-        if (
-            sum(isinstance(cell, str) and "." in cell and is_image(as_path(cell.strip())) for cell in cells)
-            > len(cells) / 2
-        ):
+        paths = (as_path(cell.strip()) for cell in cells if isinstance(cell, str) and "." in cell)
+        if sum(map(is_image, paths)) > len(cells) / 2:
             return "files"
         lists = sorted(map(pixels.values_in, first), key=len)
         usual, is_named = lists[len(lists) // 2], bool(IMAGE_WORDS & set(words(name))) and _says_image(name)
@@ -132,31 +128,31 @@ class ImageSearch:
             is_likely = len(self.features) == 1 or name == self.table.columns[0] or MAYBE_ID.search(name)
             if all(map(NUMBER.fullmatch, cells[:10])) and not (is_likely or _says_image(name)):
                 return False
-            if (
-                len(set(cells)) <= len(cells) / 2
-                or max(map(len, cells)) > LONGEST_ID
-                or not (stems := self.finder.stems)
-            ):
+            if len(set(cells)) <= len(cells) / 2 or max(map(len, cells)) > LONGEST_ID:
                 return False
+            stems = self.finder.stems
             hits = sum(stem_of(name_of(as_path(cell))) in stems for cell in cells)
             return hits > 0 and hits * len(self.table) / len(cells) >= min(len(self.table), len(stems)) / 10
 
         return list(filter(meets, self.features))
 
     def _names_files(self, name: str) -> bool:
-        """A few cells may be the names of files by chance, and small numbers easily are."""
+        """Codes are not the names of files by chance. Words and small numbers may be."""
         files, cells = set(filter(None, self._located(name))), as_text(self.table[name])
-        share = len(files) / cells.nunique()
-        if _says_image(name) or not cells.str.isdecimal().all():
-            return share > (0 if _says_image(name) else 0.1)
-        if share <= 0.5 or len(self.features) == 1:
-            return share > 0.5
-        around = sum(len(self.finder.tree.entries(folder).images) for folder in set(map(folder_of, files)))
-        if min(share, len(files) / around) < MOSTLY:
+        share, are_numbers = len(files) / cells.nunique(), cells.str.fullmatch(r"\d*").all()
+        if share > 0.5 and (_says_image(name) or len(self.features) == 1):
+            return True
+        if share <= (0 if _says_image(name) else 0.5 if are_numbers else 0.1):
+            return False
+        if are_numbers:
+            around = sum(len(self.finder.tree.entries(folder).images) for folder in set(map(folder_of, files)))
+            is_sure = min(share, len(files) / around) >= MOSTLY
+        else:
+            is_sure = share > 0.5 and bool(MAYBE_ID.search(name) or cells.str.contains(r"\d").mean() > 0.5)
+        if not is_sure:
             raise ValueError(
-                f"The numbers in the column {name} of {self.path} could be the names of images, such as {min(files)}. "
-                f"To learn from those, pass --image-column {name}. To learn from the other columns, "
-                f"pass --ignore-column {name}."
+                f"The column {name} of {self.path} could hold the names of images, such as {min(files)}. To learn from "
+                f"those, pass --image-column {name}. To learn from the other columns, pass --ignore-column {name}."
             )
         return True
 

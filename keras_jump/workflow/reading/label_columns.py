@@ -62,10 +62,19 @@ def holding(table: pd.DataFrame, classes: Collection[str]) -> list[str]:
 
 
 def one_for_each_class(table: pd.DataFrame) -> list[str]:
-    """The columns of ones and zeros, if there are several and no other column could hold the labels."""
-    marked = [name for name in table if as_text(table[name]).str.casefold().isin([*YES, *NO]).all()]
-    others = table.drop(columns=marked)
-    return marked if len(marked) > 1 and not any(could_be_classes(others[name]) for name in others) else []
+    """The columns of ones and zeros, if they mark most rows and no other column could hold the labels."""
+    marked, marks = [], np.zeros(len(table), int)
+    for name in table.columns:
+        if (cells := as_text(table[name]).str.casefold()).isin([*YES, *NO]).all() and (cells != "").any():
+            marked.append(name)
+            marks += cells.isin(YES).to_numpy(bool)
+    if len(marked) < 2 or (marks > 0).mean() <= 0.5:
+        return []
+    if named := by_name(table):  # It may be one class among several, as the letter `Y` often is.
+        is_a_class = set(named) <= set(marked) and len(marked) > 2
+        is_a_class = is_a_class and (len(named[0]) == 1 or bool((marks == 1).mean() >= MOSTLY))
+        return marked if is_a_class else []
+    return [] if any(could_be_classes(table[name]) for name in table if name not in marked) else marked
 
 
 def from_marks(table: pd.DataFrame, path: Path, notes: list[str]) -> pd.Series:

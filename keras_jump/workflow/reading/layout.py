@@ -13,8 +13,11 @@ from keras_jump.workflow.reading.names import some
 from keras_jump.workflow.reading.roles import TRAIN, role_of, roles_among, subject_of
 from keras_jump.workflow.reading.table_files import TableFiles, format_of, in_shards
 
-DOCUMENT = re.compile(r"(readme|licen[cs]e|changelog|citation|requirements|dataset_infos?|dataset_dict|state)\b", re.I)
-SUBMISSION = re.compile("submission", re.IGNORECASE)  # Its labels are placeholders.
+DOCUMENT = re.compile(
+    r"(readme|licen[cs]e|changelog|citation|requirements|dataset_(infos?|dict)|state)(\..*)?\.(txt|json)$",
+    re.IGNORECASE,
+)
+SUBMISSION = re.compile("submission(?!s)", re.IGNORECASE)  # Its labels are placeholders.
 MOST_TABLES = 20  # A folder with more has a file for each sample.
 DEEPEST_SPLITS = 3
 
@@ -67,9 +70,9 @@ class Layout:
     def training_tables(self) -> list[TableFiles]:
         """Those named for training come first. A table such as `blood_test.csv` is the data if there is no other."""
         own = [*self.tables.get(TRAIN, []), *self.tables.get("", [])]
-        return own or (
-            [] if self.folders.get(TRAIN) else [table for tables in self.tables.values() for table in tables]
-        )
+        if own or TRAIN in self.folders:
+            return own
+        return [table for tables in self.tables.values() for table in tables]
 
 
 def _splits_in(tree: Tree, folder: str) -> dict[str, str]:
@@ -87,9 +90,8 @@ def _splits_in(tree: Tree, folder: str) -> dict[str, str]:
 
 def _is_organised(tree: Tree, folder: str) -> bool:
     """Whether it has folders or a table, and not just images."""
-    return (
-        bool(tree.subfolders(folder)) or 0 < sum(map(bool, map(format_of, tree.entries(folder).others))) <= MOST_TABLES
-    )
+    tables = list(filter(format_of, tree.entries(folder).others))
+    return bool(tree.subfolders(folder)) or 0 < len(tables) <= MOST_TABLES
 
 
 def _top(tree: Tree) -> str:

@@ -62,11 +62,8 @@ def read_labelled(
         training, test = _from_catalogue(str(data), hints.label_column or "label")
     else:
         raise _unknown(data)
-    if (
-        not len(training.rows)
-        and (hints.id_column or hints.image_column or hints.ignore_columns)
-        and not isinstance(training.content, Table)
-    ):
+    has_columns = len(training.rows) or isinstance(training.content, Table)
+    if not has_columns and (hints.id_column or hints.image_column or hints.ignore_columns):
         raise ValueError(
             "--id-column, --image-column and --ignore-column name columns of a table, "
             f"and {data} is not one. Leave them out."

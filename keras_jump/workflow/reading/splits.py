@@ -13,7 +13,11 @@ from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table import MOSTLY, Table
 
 SPLIT_NAMES = ("split", "set", "subset", "partition", "fold", "usage")
-SPLIT_WORDS = {*SPLIT_NAMES, "data", "dataset", "phase", "type", "name", "image", "train", "test"}
+BESIDE_SPLIT = ("data", "type", "name", "image", "train", "test")
+
+
+def _says_split(name: str) -> bool:
+    return bool(own := set(words(name)) - {*BESIDE_SPLIT}) and own <= {*SPLIT_NAMES, "dataset", "phase"}
 
 
 def marks_in(table: pd.DataFrame, *, exactly: bool = False) -> pd.Series | None:
@@ -22,16 +26,11 @@ def marks_in(table: pd.DataFrame, *, exactly: bool = False) -> pd.Series | None:
     Unless `exactly`, names such as `data_split` and cells such as `PublicTest` count too.
     """
     names = list(filter(None, (find(name, table.columns) for name in SPLIT_NAMES)))
-    names += [
-        name
-        for name in table.columns
-        if not exactly and (own := set(words(name))) and own <= SPLIT_WORDS and own & {*SPLIT_NAMES, "dataset", "phase"}
-    ]
+    names += [] if exactly else filter(_says_split, table.columns)
     for name in dict.fromkeys(names):
         cells = as_text(table[name])
-        marks = cells.map(
-            {cell: cell and (ROLES.get(plain(cell)) if exactly else role_of(cell)) for cell in cells.unique()}
-        )
+        roles = {cell: ROLES.get(plain(cell)) if exactly else role_of(cell) for cell in cells.unique()}
+        marks = cells.map(roles | {"": ""})
         if (known := marks.notna()).mean() < MOSTLY or not (marks == TRAIN).any():
             continue
         if not known.all():

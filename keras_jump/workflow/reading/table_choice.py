@@ -20,8 +20,6 @@ from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table_files import TableFiles, format_of
 from keras_jump.workflow.reading.table_samples import Listing
 
-OUR_COLUMNS = {"predicted_label", "corrected_label"}  # Of the files that we write, which users keep beside their data.
-
 
 def may_be_a_note(files: TableFiles) -> bool:
     return format_of(files.path) in (".txt", ".json")
@@ -46,7 +44,7 @@ class TableChoice:
         usable, errors = list[TableFiles](), dict[TableFiles, ValueError]()
         for files in tables:
             try:
-                if not OUR_COLUMNS & {*self.listing(files).table} and len(self.listing(files).labelled.classes) > 1:
+                if not self.listing(files).is_ours and len(self.listing(files).labelled.classes) > 1:
                     usable.append(files)
             except ValueError as error:
                 errors[files] = error
@@ -63,8 +61,8 @@ class TableChoice:
         trained = self.layout.tables.get(TRAIN, [])
         rank = {files: (files.names[0].count("/"), files not in trained) for files in rivals}
         first, *others = [files for files in rivals if files in trained or rank[files] == min(rank.values())]
-        if others and not all(
-            files in usable and _same(*map(self.listing, (first, files))) for files in (first, *others)
+        if any(
+            not {first, files} <= {*usable} or not _same(self.listing(first), self.listing(files)) for files in others
         ):
             raise self._which([first, *others], "train on")
         return self.listing(first)
@@ -113,11 +111,7 @@ class TableChoice:
 
     def _outweighs(self, files: TableFiles, images: int) -> bool:
         """Whether it is a table of labelled rows, beside which a few folders of images may be its figures."""
-        if (
-            (listing := self.opened.get(files)) is None
-            or len(listing.table) <= images
-            or OUR_COLUMNS & {*listing.table}
-        ):
+        if (listing := self.opened.get(files)) is None or len(listing.table) <= images or listing.is_ours:
             return False
         named = label_columns.by_name(listing.table)
         is_for_training = files in self.layout.tables.get(TRAIN, []) and not may_be_a_note(files)
@@ -142,7 +136,7 @@ class TableChoice:
 
     def _has_images(self, files: TableFiles) -> bool:
         with contextlib.suppress(ValueError):
-            return not OUR_COLUMNS & {*self.listing(files).table} and self.listing(files).images is not None
+            return not self.listing(files).is_ours and self.listing(files).images is not None
         return False
 
     def _which(self, tables: Sequence[TableFiles], purpose: str) -> ValueError:
@@ -151,7 +145,7 @@ class TableChoice:
             return ValueError(f"{tables[0].path} has several sheets. Name the one to {purpose} with --sheet: {sheets}.")
         return ValueError(
             f"{self.layout.tree.root} holds several tables: {some(tables)}. Pass the one to {purpose}, or a folder "
-            "that holds only its data set."
+            "that holds only its data set. Tables named part1, part2 and so on are read as one."
         )
 
 
@@ -168,6 +162,4 @@ def _same(first: Listing, second: Listing) -> bool:
         return samples.ids if isinstance(samples.content, ImageFiles) else samples.content.digests()
 
     ours, theirs = first.labelled, second.labelled
-    return ours is theirs or (
-        np.array_equal(ours.labels, theirs.labels) and np.array_equal(contents(ours), contents(theirs))
-    )
+    return np.array_equal(ours.labels, theirs.labels) and np.array_equal(contents(ours), contents(theirs))

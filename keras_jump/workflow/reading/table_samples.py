@@ -44,6 +44,11 @@ class Listing:
     def __post_init__(self) -> None:
         self.path = self.finder.tree.root / self.origin.files[0]
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether it is a report, corrections or predictions, which users keep beside their data."""
+        return "predicted_label" in self.table or "corrected_label" in self.table
+
     @functools.cached_property
     def marks(self) -> pd.Series | None:
         return None if self.hints.predates(3) else splits.marks_in(self.table, exactly=self.hints.predates(4))
@@ -70,9 +75,8 @@ class Listing:
         named = [self.chosen] if self.chosen else label_columns.by_name(self.table)
         features = [name for name in self.open_columns if name not in named[:1]]
         if not named and len(features) == 2:  # One of the two holds the labels.
-            features = [
-                name for name in features if not label_columns.could_be_classes(self.table[name].head(500))
-            ] or features
+            labels = [name for name in features if label_columns.could_be_classes(self.table[name].head(500))]
+            features = [name for name in features if [name] != labels]
         return ImageSearch(self.table, self.origin, self.finder, roles, features).run(self.hints)
 
     @property
@@ -89,10 +93,8 @@ class Listing:
         try:
             return column_named(wanted, self.table, self.path)
         except ValueError as error:
-            is_test_of_images = self.hints.like and not self.hints.rows_are_samples
-            if is_test_of_images and (
-                label_columns.by_name(self.table) or label_columns.one_for_each_class(self.table)
-            ):
+            is_test_of_images, table = self.hints.like and not self.hints.rows_are_samples, self.table
+            if is_test_of_images and (label_columns.by_name(table) or label_columns.one_for_each_class(table)):
                 return None
             raise NoLabelsError(error) from None
 
@@ -108,19 +110,17 @@ class Listing:
                 return each
             if others.columns.empty and self._folders() is not None:
                 return []
-            if not names:
-                names = (
-                    label_columns.holding(others, self.classes) if self.classes else label_columns.beside_images(others)
-                )
+            if not names and self.classes:
+                names = label_columns.holding(others, self.classes)
+            elif not names:
+                names = label_columns.beside_images(others)
         elif not self.origin.has_header and not names:
             names = label_columns.at_either_end(self.table)
         elif not names and "lead_time" in self.set_aside:  # Label Studio names the column after its question.
             names = [name for name in self.open_columns if label_columns.could_be_classes(self.table[name])]
         if len(names) != 1:
-            examples = [
-                name if self.origin.has_header else f"{name} ({self.table[name][0][:20]})"
-                for name in names or self.table
-            ]
+            names = names or list(self.table.columns)
+            examples = names if self.origin.has_header else [f"{name} ({self.table[name][0][:20]})" for name in names]
             raise NoLabelsError(
                 f"Which column of {self.path} holds the labels? Name it with --label-column: {some(examples, 12)}."
             )
@@ -138,13 +138,10 @@ class Listing:
     def labelled(self) -> Samples:
         """All rows, whatever split they are marked for."""
         names = self.label_names
-        class_names = (
-            {} if self.hints.predates(4) else {k: v for k, v in self.origin.class_names.items() if [k] == names}
-        )
+        stored = {name: own for name, own in self.origin.class_names.items() if [name] == names}
+        stored = {} if self.hints.predates(4) else stored
         if len(names) == 1:
-            labels = label_columns.from_cells(
-                self.table[names[0]], class_names.get(names[0], ()), self.path, self.notes
-            )
+            labels = label_columns.from_cells(self.table[names[0]], stored.get(names[0], ()), self.path, self.notes)
         else:
             labels = label_columns.from_marks(self.table[names], self.path, self.notes) if names else self._folders()
         assert labels is not None
@@ -152,20 +149,17 @@ class Listing:
         key = key_of(table, self.hints.id_column and column_named(self.hints.id_column, table, self.path))
         samples = self.images.samples if self.images else Samples.numbered(Table(table), None)
         samples = dataclasses.replace(samples, labels=labels.to_numpy(object), key=key or samples.key)
-        if self.images:
-            columns_named(self.hints.ignore_columns, self.table, self.path)
-            if not self.classes and (
-                unused := [
-                    name
-                    for name in label_columns.beside_images(self.beside_images)
-                    if name not in (*names, key and key.name)
-                ]
-            ):
-                self.notes.append(
-                    f"Not used, as the images are: the columns {some(unused, 12)}. To learn from those instead, "
-                    f"pass --ignore-column {self.images.name}."
-                )
-        return self._traced(samples).with_origin(label_columns=names, class_names=class_names, set_aside=self.set_aside)
+        if self.images and not self.classes:
+            self._note_other_columns(self.images, [*names, key.name if key else ""])
+        return self._traced(samples).with_origin(label_columns=names, class_names=stored, set_aside=self.set_aside)
+
+    def _note_other_columns(self, images: ImageColumn, used: list[str]) -> None:
+        columns_named(self.hints.ignore_columns, self.table, self.path)  # Refuses a misspelled name.
+        if unused := label_columns.beside_images(self.beside_images.drop(columns=used, errors="ignore")):
+            self.notes.append(
+                f"The model learns from the images, and not from the columns {some(unused, 12)}. For the other way "
+                f"round, pass --ignore-column {images.name}."
+            )
 
     def unlabelled(self) -> Samples:
         """The samples to predict: rows of the needed columns, or else images."""
@@ -193,9 +187,8 @@ class Listing:
 
     def _traced(self, samples: Samples) -> Samples:
         samples = dataclasses.replace(samples, rows=np.arange(len(samples)), origin=self.origin)
-        return (
-            samples.with_origin(image_column=self.images.name, images_as=self.images.kind) if self.images else samples
-        )
+        images = self.images
+        return samples.with_origin(image_column=images.name, images_as=images.kind) if images else samples
 
 
 def _holds_packed(cells: pd.Series) -> bool:
