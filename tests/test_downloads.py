@@ -306,6 +306,7 @@ def test_parquet_shards_of_images(tmp_path):
     ("name", "cell"),
     [
         ("t.parquet", encoded),
+        ("t.parquet", lambda number: [{"name": "x", "data": encoded(number)}]),
         ("t.jsonl", lambda number: base64.b64encode(encoded(number)).decode()),
         ("t.csv", lambda number: "data:image/png;base64," + base64.b64encode(encoded(number)).decode()),
         ("t.csv", lambda number: {"bytes": encoded(number), "path": None}),

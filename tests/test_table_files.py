@@ -200,6 +200,11 @@ def test_a_table_partitioned_by_its_label(tmp_path):
     )
 
 
+def test_half_an_emoji_in_json(tmp_path):
+    path = write(tmp_path, "t.jsonl", r'{"text": "\ud83d\ude00 \\ud83d \ud83d", "label": "a"}')
+    assert list(read_table(path, ["text"])["text"]) == ["😀 \\ud83d \ufffd"]
+
+
 def test_the_sheets_of_a_workbook(tmp_path):
     def book(**sheets):
         with pd.ExcelWriter(tmp_path / "t.xlsx") as writer:

@@ -61,13 +61,8 @@ def _batches(path: Path) -> Generator[Any]:
 
 
 def _holds_images(column: Any) -> bool:
-    """Plain bytes, or Hugging Face's `{bytes, path}`."""
-    import pyarrow as pa
-
-    if pa.types.is_struct(column.type):
-        return column.type.get_field_index("bytes") >= 0
-    is_binary = column.type in (pa.binary(), pa.large_binary(), pa.binary_view())
-    return is_binary and any(map(is_encoded_image, column.to_pylist()))
+    """Bytes, alone or in a record such as Hugging Face's `{bytes, path}`."""
+    return "binary" in str(column.type) and any(map(is_encoded_image, column.to_pylist()))
 
 
 def _with_images(path: Path, images: list[str], spool: Spool) -> pd.DataFrame:

@@ -26,7 +26,9 @@ def read(
         notes += source.notes
     else:
         training, marked = splits.by_marks(source, splits.marks_of_paths(source, hints), notes)
-    test = held_splits.first_labelled(layout, choice.finder, training, hints, notes) if wants_test else None
+    own_notes: list[str] = []
+    test = held_splits.first_labelled(layout, choice.finder, training, hints, own_notes) if wants_test else None
+    notes += own_notes if test or not marked else []
     if marked and (test or not wants_test):
         notes.append(f"Left out {len(marked):,} samples of {marked.origin}.")
     unused = _unused(layout, [part for part in (training, test or marked) if part])

@@ -14,6 +14,7 @@ from keras_jump.data.images import is_image
 from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.names import plain, some
 from keras_jump.workflow.reading.numbers import Numbers
+from keras_jump.workflow.reading.origin import Origin
 from keras_jump.workflow.reading.table import MISSING, MOSTLY, UNNAMED
 
 SAMPLE_ROWS = 200
@@ -123,14 +124,14 @@ def named(cells: pd.DataFrame, has_header: bool, hints: Hints, path: Path) -> pd
 
 def _names_by_place(width: int, hints: Hints, path: Path) -> list[str]:
     """The training table's columns, with or without its labels, or else numbers."""
-    if hints.like is not None and (known := list(hints.like.columns)):
-        unlabelled = [name for name in known if name not in hints.like.label_columns]
-        for names in (known, unlabelled, list(hints.needed)):
-            if len(names) == width:
-                return names
-        if not hints.like.image_column:
-            raise ValueError(
-                f"{path} has {width} columns and no header, so it needs those of the training data, "
-                f"with or without the labels: {some(known, 12)}."
-            )
+    like = hints.like or Origin("", [])
+    unlabelled = [name for name in like.columns if name not in like.label_columns]
+    for names in (like.columns, unlabelled, hints.needed):
+        if len(names) == width:
+            return list(names)
+    if like.columns and not like.image_column:
+        raise ValueError(
+            f"{path} has {width} columns and no header, so it needs those of the training data, "
+            f"with or without the labels: {some(like.columns, 12)}."
+        )
     return [UNNAMED.format(place + 1) for place in range(width)]

@@ -102,6 +102,8 @@ class ImageSearch:
             return None
         if sum(map(is_encoded_image, first)) > len(first) / 2 or any(isinstance(cell, Packed) for cell in first):
             return "bytes"
+        if _says_image(name) and any(isinstance(cell, bytes) and b"\0" in cell for cell in first):
+            return "bytes"  # Of a kind that is not read, which is said when they are checked.
         paths = (as_path(cell.strip()) for cell in cells if isinstance(cell, str) and "." in cell)
         if sum(map(is_image, paths)) > len(cells) / 2:
             return "files"

@@ -1,6 +1,7 @@
 """Tables in JSON and JSON Lines."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.roles import roles_among
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
+# The group is half an emoji, as a text that was cut short may end in. No file or string of pandas can hold that.
+ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
 
 
 def read(text: str, hints: Hints, path: Path) -> pd.DataFrame:
@@ -35,6 +38,7 @@ def read(text: str, hints: Hints, path: Path) -> pd.DataFrame:
 
 def _parsed(text: str) -> Any:
     """The one value, or a list of those that follow each other."""
+    text = ESCAPE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     decoder, values, place = json.JSONDecoder(), [], 0
     while place < len(text):
         if text[place].isspace():

@@ -26,13 +26,25 @@ BASE64 = re.compile(r"data:image/[\w.+-]+;base64,|(?=(?:/9j/|iVBORw0KGg|R0lGOD|U
 PRINTED = re.compile(r"""\{'bytes': b['"]|b['"](?:\\xff\\xd8|\\x89PNG|GIF8|RIFF)""")
 
 
+def _unwrapped(cell: Any) -> tuple[Any, str]:
+    """The image in a list of one or in a record, and the name that Hugging Face keeps beside it."""
+    if isinstance(cell, list | np.ndarray) and len(cell) == 1:
+        return _unwrapped(cell[0])
+    if isinstance(cell, dict):
+        return next((own for own in cell.values() if isinstance(own, bytes)), None), str(cell.get("path") or "")
+    return cell, ""
+
+
 def is_encoded_image(cell: Any) -> bool:
+    if isinstance(cell, dict) and "bytes" in cell:
+        return True
+    cell = _unwrapped(cell)[0]
     if isinstance(cell, bytes):
         with contextlib.suppress(OSError, ValueError, Image.DecompressionBombError), Image.open(io.BytesIO(cell)):
             return True
     if isinstance(cell, str):
         return bool(BASE64.match(cell) or PRINTED.match(cell))
-    return isinstance(cell, Packed | Image.Image) or (isinstance(cell, dict) and "bytes" in cell)
+    return isinstance(cell, Packed | Image.Image)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -56,9 +68,7 @@ class Spool:
         """Where the cell's image now is; or its path, if the cell has only that."""
         if isinstance(cell, Packed):
             return cell
-        name, cell = "", _unquoted(cell) if isinstance(cell, str) else cell
-        if isinstance(cell, dict):
-            name, cell = cell.get("path") or "", cell.get("bytes")
+        cell, name = _unwrapped(_unquoted(cell) if isinstance(cell, str) else cell)
         if isinstance(cell, Image.Image):
             cell.save(encoded := io.BytesIO(), "tiff")  # It takes every mode, and loses nothing.
             cell = encoded.getvalue()

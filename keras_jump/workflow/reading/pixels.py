@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-SMALLEST_SIDE = 8
+SMALLEST_SIDE, CLEARLY = 8, 0.9
 BETWEEN = str.maketrans(",;[]()", " " * 6)
 
 
@@ -54,8 +54,10 @@ def read(cells: pd.Series, path: Path) -> np.ndarray:
         if images.dtype == "uint8" and not are_bytes(values):
             images = images.astype("float32")
         images[row] = values
-    # Colours come pixel by pixel, or a plane at a time. In the right order, neighbours are alike.
-    orders = images.reshape(-1, *shape), np.moveaxis(images.reshape(-1, shape[2], *shape[:2]), 1, 3)
-    return min(
-        orders, key=lambda own: sum(np.abs(np.diff(own[:200].astype("float32"), axis=axis)).mean() for axis in (1, 2))
-    )
+    # Colours mostly come pixel by pixel, but may come a plane at a time. In the right order, neighbours are alike.
+    by_pixel, by_plane = images.reshape(-1, *shape), np.moveaxis(images.reshape(-1, shape[2], *shape[:2]), 1, 3)
+    return by_plane if _roughness(by_plane) < CLEARLY * _roughness(by_pixel) else by_pixel
+
+
+def _roughness(images: np.ndarray) -> float:
+    return sum(float(np.abs(np.diff(images[:200].astype("float32"), axis=axis)).mean()) for axis in (1, 2))

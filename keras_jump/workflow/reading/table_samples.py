@@ -164,7 +164,13 @@ class Listing:
     def unlabelled(self) -> Samples:
         """The samples to predict: rows of the needed columns, or else images."""
         if needed := self.hints.needed:
-            used = columns_named(needed, self.table, self.path)
+            try:
+                used = columns_named(needed, self.table, self.path)
+            except ValueError as error:
+                may_lack_one = self.origin.encoding and not any(find(name, self.table.columns) for name in needed)
+                raise ValueError(
+                    f"{error}{' If it has no header, pass --no-header.' if may_lack_one else ''}"
+                ) from None
             cells = pd.DataFrame(dict(zip(needed, map(self.table.get, used), strict=True)))
             samples = Samples.numbered(Table(cells), None)
         elif self.images is None:

@@ -1,8 +1,7 @@
-"""`report.html`: one file, in which a reader sees the noise and decides on the most suspect labels."""
+"""`report.html`: the page on which a reader sees the noise and decides on the most suspect labels."""
 
-import base64
 import dataclasses
-import io
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,18 +9,14 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
-from PIL import Image
 
-from keras_jump.data.files import decoders
 from keras_jump.workflow.reading.samples import View
-from keras_jump.workflow.review.spreadsheet import escaped
+from keras_jump.workflow.review import gallery, views
 from keras_jump.workflow.scoring import Scores
 
-# The page holds this many of the most suspect samples, so that it stays quick for a set of any size.
-MOST_SHOWN, SHOWN_OF_EACH_CLASS, UNFLAGGED_SHOWN = 2000, 10, 24
+MOST_HELD = 2000  # The page itself holds this many views, so that it stays quick for a set of any size.
 MOST_CLASSES, MOST_PAIRS, MOST_IN_MATRIX = 200, 12, 16
 CURVES = {"loss": "Loss on trusted samples", "trusted": "Share of samples trusted", "val_accuracy": "Test accuracy"}
-IDENTIFYING = ["key", "fingerprint", "source_label"]  # The report's columns that the download repeats.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +55,7 @@ class Page:
             pairs=pairs.head(MOST_PAIRS),
             matrix=pairs.to_dict() if len(self.class_names) <= MOST_IN_MATRIX else None,
             curves=[_curve(title, self.history[key]) for key, title in CURVES.items() if key in self.history],
-            data=self._gallery(len(flagged)),
+            data=self._gallery(path.parent),
         )
         path.write_text(page, "utf-8")
 
@@ -69,46 +64,23 @@ class Page:
         table = groups.agg(samples=("id", "size"), flagged=("is_label_issue", "sum"), right=("label_quality", "mean"))
         return table.sort_values("right", kind="stable")
 
-    def _gallery(self, flagged: int) -> dict[str, Any]:
-        report, place = self.report, np.arange(len(self.report))
-        # Each class gets a few places however it ranks, so that filtering by it shows its worst.
-        among_its_worst = (report.groupby("given_label").cumcount() < SHOWN_OF_EACH_CLASS) & report["is_label_issue"]
-        chosen = (place < min(MOST_SHOWN, flagged + UNFLAGGED_SHOWN)) | among_its_worst
-        shown = report[chosen & ~report["id"].isin(self.confirmed)].head(2 * MOST_SHOWN)
-        identifying = ["id", *report.columns.intersection(IDENTIFYING)]
-        number_of = pd.Index(self.class_names).get_indexer
-        items = pd.DataFrame(
-            {
-                "id": shown["id"].astype(str),
-                "cells": _cells(shown, identifying),
-                "given": number_of(pd.Index(shown["given_label"])),
-                "suggested": number_of(pd.Index(shown["predicted_label"])),
-                "quality": shown["label_quality"].round(3),
-                "view": list(decoders().map(lambda row: _embedded(self.view(row)), shown.index)),
-            }
-        )
-        settled = report[report["id"].isin(self.confirmed)]
-        return {
+    def _gallery(self, folder: Path) -> dict[str, Any]:
+        cards = gallery.cards(self.report, self.confirmed, None, MOST_HELD)
+        cards = cards.assign(place=cards["id"].astype(str), link=None)
+        wanted = [
+            views.Wanted(functools.partial(lambda row, side: self.view(row), row), held, False)
+            for row, held in zip(cards["row"], cards["held"], strict=True)
+        ]
+        return views.write(wanted, folder, max(1, MOST_HELD / len(cards))) | {
             "run": self.run_id,
-            "flagged": flagged,
+            "title": self.title,
             "classes": list(self.class_names),
-            "csvClasses": escaped(pd.Series(self.class_names)).tolist(),
-            "items": items.to_dict("records"),
-            "columns": identifying,
-            "settled": list(zip(_cells(settled, identifying), escaped(settled["given_label"]), strict=True)),
+            "sourceClasses": self.report.get("source_label", self.report["given_label"]).unique().tolist(),
+            "identifying": list(cards.columns.intersection(gallery.IDENTIFYING)),
+            "formula": r"^(?=['=+\-@\t\r])(?![+-]?\d+$)",
+            "settled": cards["uid"][cards["earlier"].notna()].tolist(),
+            "items": gallery.packed(cards),
         }
-
-
-def _cells(rows: pd.DataFrame, columns: list[str]) -> list[tuple[str, ...]]:
-    return list(zip(*(escaped(rows[column]) for column in columns), strict=True))
-
-
-def _embedded(view: View) -> Any:
-    if not isinstance(view, Image.Image):
-        return view
-    tiny, encoded = max(view.size) <= 32, io.BytesIO()  # JPEG would blur the few pixels that these have.
-    view.save(encoded, kind := "png" if tiny else "jpeg", quality=75)
-    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
 def _curve(title: str, values: Sequence[float]) -> dict[str, Any]:
