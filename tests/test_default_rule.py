@@ -149,13 +149,15 @@ def test_new_rows_are_judged_by_their_own_noise_where_they_show_it():
 def test_a_visit_teaches_what_the_table_says():
     teacher = make_teacher(3)
     teacher.state.run.allocate(teacher._preset.blank_run() | {"selecting": np.float32(1)})
-    # A doubted label, a confirmed one, and one that is mastered and so rests three epochs in four.
-    rows = {"given_share": [0.3, 0.3, 1], "suggested": [2, 2, 2], "suggested_share": [0.2, 0.2, 0]}
-    rows |= {"confirmed": [0, 1, 0], "variance": [1, 1, 0], "belief": [0.3, 0.3, 0.9]}
-    batch = Batch(None, convert_to_tensor([1, 1, 1]), None, convert_to_tensor([2.0, 1, 1]), None)
+    # A doubted label and a confirmed one. A mastered one rests three epochs in four, and so does a mastered rival.
+    rows = {"given_share": [0.3, 0.3, 1, 0], "suggested": [2] * 4, "suggested_share": [0.2, 0.2, 0, 0.5]}
+    rows |= {"confirmed": [0, 1, 0, 0], "variance": [1, 1, 0, 1], "belief": [0.3, 0.3, 0.9, 0.1]}
+    rows["rival_belief"] = [[0.6, 0.1], [0.6, 0.1], [0.1, 0], [0.9, 0]]
+    batch = Batch(None, convert_to_tensor([1] * 4), None, convert_to_tensor([2.0, 1, 1, 1]), None)
     target = teacher._preset.target(batch, {name: convert_to_tensor(row, "float32") for name, row in rows.items()})
-    np.testing.assert_allclose(convert_to_numpy(target.classes), [[0, 0.6, 0.4], [0, 1, 0], [0, 1, 0]], atol=1e-6)
-    np.testing.assert_allclose(convert_to_numpy(target.weights), [1, 1, 4], atol=1e-6)
+    expected = [[0, 0.6, 0.4], [0, 1, 0], [0, 1, 0], [0, 0, 1]]
+    np.testing.assert_allclose(convert_to_numpy(target.classes), expected, atol=1e-6)
+    np.testing.assert_allclose(convert_to_numpy(target.weights), [1, 1, 4, 2], atol=1e-6)
 
 
 def test_hundreds_of_classes():

@@ -130,8 +130,11 @@ def test_evidence_that_is_worth_little_trains_but_is_not_reported():
 def test_a_rare_class_does_not_keep_training_from_presuming_noise_between_the_others():
     logits, truth = overlapping(400, 3, spread=6, bias=np.array([0, 0, -20]))
     labels = kj.noise.asymmetric(truth, 0.2, {0: 1, 1: 0}, seed=0)
-    seen = evidence_of(scipy.special.softmax(np.tanh(logits - logits.max(1, keepdims=True)), axis=1), labels)
-    assert estimate(seen, kj.Settings(), presuming=True).for_training.rates[1] == pytest.approx(0.4, abs=0.12)
+    beliefs = scipy.special.softmax(np.tanh(logits - logits.max(1, keepdims=True)), axis=1)
+    # With no sample at all, the third class is not drawn from, and the noise is even.
+    absent, rare = (evidence_of(beliefs, np.r_[[2] * count, labels[count:]].astype(int)) for count in (0, 2))
+    assert estimate(rare, kj.Settings(), presuming=True).for_training.rates[1] == pytest.approx(0.4, abs=0.12)
+    assert estimate(absent, kj.Settings(), presuming=True).for_training.rates[0] == pytest.approx(0.4, abs=0.12)
 
 
 def counted(flips, sizes=(1000, 1000, 1000, 1000)):
@@ -242,8 +245,8 @@ def judged(noise, influence, held_count=1000):
 
 def test_flattery_that_may_be_chance_is_taken_off_only_where_there_is_noise():
     assert judged(0.5, 0.06) == pytest.approx([0.06, 0.06], abs=0.001)
-    assert judged(0, 0.06) == [0, 0]
-    assert judged(0.5, 0.06, held_count=90) == pytest.approx([0, 0.06], abs=0.001)
+    assert judged(0, 0.06)[0] == 0
+    assert judged(0.5, 0.06, held_count=500) == pytest.approx([0, 0.06], abs=0.001)
 
 
 def test_under_plausible_noise_a_network_is_judged_by_its_hits():

@@ -67,10 +67,10 @@ def test_settings_are_stored_resolved_and_newer_versions_are_refused(tmp_path):
     make_teacher(preset="paper", head_width=None).save(tmp_path / "teacher.keras")
     with zipfile.ZipFile(tmp_path / "teacher.keras") as archive:
         config = json.loads(archive.read("config.json"))["config"]
-    assert "preset" not in config and config["format_version"] == 3
+    assert "preset" not in config and config["format_version"] == 4
     assert config["settings"].items() >= {"code_length": 32, "head_width": 512, "threshold": 0.001}.items()
     with pytest.raises(ValueError, match="Upgrade keras_jump"):
-        kj.JumpTeacher.from_config({**config, "format_version": 4})
+        kj.JumpTeacher.from_config({**config, "format_version": 5})
 
 
 def test_the_classifier_loads_without_keras_jump(tmp_path):
@@ -97,7 +97,8 @@ def test_the_classifier_exports_as_a_saved_model(tf, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("version", "preset"), [(1, "default"), (1, "paper"), (2, "default"), (2, "semi"), (3, "default"), (3, "semi")]
+    ("version", "preset"),
+    [(1, "default"), (1, "paper"), (2, "default"), (2, "semi"), (3, "default"), (3, "semi"), (4, "default")],
 )
 @pytest.mark.core
 def test_each_format_version_opens_whole_and_trains_on(version, preset):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_jump import backend
 from keras_jump.data import arrays, inputs, readers
@@ -12,7 +13,7 @@ from keras_jump.data.inputs import Rows
 from keras_jump.data.keras_folders import Listing
 from keras_jump.data.labels import Classes, ClassName, minus_one_is_a_mark
 from keras_jump.data.record import UNLABELLED
-from keras_jump.data.source import Source
+from keras_jump.data.source import Decisions, Source
 from keras_jump.data.streams import StreamSource
 
 
@@ -28,17 +29,20 @@ def open_training_data(
     class_weight: Mapping[ClassName, float] | None,
     sample_weight: Any,
     trusted: Any,
+    reviewed: Mapping[int, ClassName] | pd.Series | None,
 ) -> tuple[Source, Rows | None, np.ndarray | None]:
-    """The source, the rows that `validation_split` took, and `trusted` as a mask over the source's ids."""
+    """The source, the rows that `validation_split` took, and the mask of the ids that are trusted or reviewed."""
     for name, value in {"batch_size": batch_size, "steps_per_epoch": steps_per_epoch}.items():
         if value is not None and value < 1:
             raise ValueError(f"`{name}` must be 1 or more. Received: {name}={value}")
     source: Source
-    split_off = None
+    split_off, decided = None, np.zeros(0, "int64")
     if readers.is_stream(x):
         readers.check_stream(x, y, sample_weight, steps_per_epoch, "steps_per_epoch")
         if validation_split:
             raise ValueError("`validation_split` needs arrays. With a data set, pass `validation_data`.")
+        if reviewed is not None:
+            raise ValueError("`reviewed` needs arrays. Correct a data set's labels in it, and mark them in `trusted`.")
         if isinstance(listing := getattr(x, "listing", None), Listing):
             source = _listed_files(listing, classes, class_weight, steps_per_epoch)
         else:
@@ -47,16 +51,41 @@ def open_training_data(
         if class_weight and sample_weight is not None:
             raise ValueError("Pass `class_weight` or `sample_weight`, not both.")
         rows, one_hot = arrays.array_rows(x, y, sample_weight, classes, learn_names=True)
+        given = rows.labels
+        if reviewed is not None and len(reviewed):
+            decided, labels = _decided(reviewed, len(rows), classes)
+            rows = dataclasses.replace(rows, labels=given.copy())
+            rows.labels[decided] = labels
         if validation_split:
             rows, split_off = arrays.split_off_validation(rows, validation_split)
         rows = _weighted(rows, classes, class_weight)
         source = arrays.ArraySource(rows, one_hot, batch_size, steps_per_epoch, shuffle)
+        decided = decided[decided < len(rows)]
+        if len(compared := decided[given[decided] >= 0]):
+            source.decisions = Decisions(compared, given[compared])
     _check_classes_present(source.record.labels, classes)
     size = len(source.record.labels)
     confirmed = None if trusted is None else _as_mask(trusted, size + len(split_off or ()))[:size]
+    if len(decided):
+        confirmed = np.isin(np.arange(size), decided) | (False if confirmed is None else confirmed)
     if confirmed is not None:
         confirmed &= source.record.labels != UNLABELLED
     return source, split_off and arrays.labelled(split_off), confirmed
+
+
+def _decided(
+    reviewed: Mapping[int, ClassName] | pd.Series, count: int, classes: Classes
+) -> tuple[np.ndarray, np.ndarray]:
+    """The row numbers, in order, and their class numbers."""
+    if not isinstance(reviewed, Mapping | pd.Series):
+        kind = type(reviewed).__name__
+        raise ValueError(f"`reviewed` must map row numbers to labels, as a dict or a pandas Series does, not a {kind}.")
+    labels = pd.Series(reviewed, dtype=object).dropna()
+    if (strange := ~labels.index.isin(range(count)) | labels.index.duplicated()).any():
+        key = labels.index[strange].tolist()[0]
+        raise ValueError(f"`reviewed` has the key {key!r}. Each must be a row number from 0 to {count - 1}, once.")
+    labels = labels.sort_index()
+    return labels.index.to_numpy("int64"), classes.encode(classes.flatten(labels.tolist())[0])
 
 
 def _weighted(rows: Rows, classes: Classes, class_weight: Mapping[ClassName, float] | None) -> Rows:

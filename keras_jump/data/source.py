@@ -24,6 +24,13 @@ class Batch(NamedTuple):
     shares: Tensor  # One over the size of the whole batch, across all replicas; 0 for padding.
 
 
+class Decisions(NamedTuple):
+    """The samples that a person has reviewed, and the labels that they had before."""
+
+    ids: np.ndarray
+    given: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True)
 class EpochPlan:
     """Which samples an epoch trains on, as a mask over the ids.
@@ -91,6 +98,7 @@ class Source(abc.ABC):
     batch_size: int
     plain_steps: int
     loads_slowly = False
+    decisions: Decisions | None = None
 
     def trained_a_batch(self, plan: EpochPlan) -> int:
         """How many of the samples in `plan.train` a batch holds."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 from keras import ops, tree
 
 from keras_jump import backend
@@ -143,8 +144,9 @@ class SelectiveModel(keras.Model):
         validation_freq: int | Sequence[int] = 1,
         *,
         trusted: Any = None,
+        reviewed: Mapping[int, ClassName] | pd.Series | None = None,
     ) -> keras.callbacks.History:
-        """Trains the model. The arguments are those of `keras.Model.fit`, and `trusted`.
+        """Trains the model. The arguments are those of `keras.Model.fit`, and the last two.
 
         A second `fit` on the same samples goes on from the first. On any others it keeps the
         weights and judges the samples from the start.
@@ -155,6 +157,8 @@ class SelectiveModel(keras.Model):
             y: Integers, strings or one-hot rows, with one class a sample. With `preset="semi"`, NaN,
                 None, `""`, -1 or a row of zeros marks a sample that has no label.
             trusted: One boolean a sample, true where the label is known to be right.
+            reviewed: For arrays, the labels that a person has decided on, by row number, also where they agree with
+                `y`. They replace `y`'s and are trusted. A teacher also learns from them how the other labels go wrong.
         """
         self._check_compiled()
         state, method = self.state, self._method
@@ -170,6 +174,7 @@ class SelectiveModel(keras.Model):
             class_weight=class_weight,
             sample_weight=sample_weight,
             trusted=trusted,
+            reviewed=reviewed,
         )
         classes = Classes(in_training.count, in_training.names)  # Kept only once the data has passed its checks.
         validate, held = None, split_off if validation_data is None else validation_data

@@ -19,7 +19,7 @@ def of(model: keras.Layer) -> list[Padding]:
 
 
 def restore(model: keras.Layer, stored: Sequence[Padding] | None) -> None:
-    """A file that names none is from before 0.6.0, and was padded as by `"same"`: an even side at its end only."""
+    """A file that names none is of format 3 or earlier, and was padded as by `"same"`: an even side at its end only."""
     for place, layer in enumerate(_layers(model)):
         padding = stored[place] if stored else [(side % 2, 1) for side in layer.input.shape[1:3]]
         layer.padding = tuple(map(tuple, padding))

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_jump.backend import Tensor
-from keras_jump.data.source import Batch, EpochPlan, Source
+from keras_jump.data.source import Batch, Decisions, EpochPlan, Source
 from keras_jump.engine.method import Arrays, Logs, zeros
 from keras_jump.engine.network import Outputs, Target
 from keras_jump.engine.table import Columns, TableRows
@@ -17,6 +17,7 @@ from keras_jump.selection.judging import Judgement, View
 from keras_jump.selection.noise_model import Explanation, NoiseModel
 from keras_jump.selection.preset import Lesson, Preset
 from keras_jump.selection.report import conclusions, likeliest_rival
+from keras_jump.selection.review import Review
 
 UNKNOWN = 1  # Stored in place of NaN, which has no business among a model's weights. No fit is above 0.
 
@@ -36,7 +37,7 @@ class Default(Preset):
     def blank_run(self) -> Arrays:
         return {
             **super().blank_run(),
-            **zeros("epochs_overfitted", "presumed", "memorising"),
+            **zeros("epochs_overfitted", "presumed", "memorising", "follows_review"),
             "held_share": np.array(self.settings.held_share, "float32"),
             "best_fits": np.full(self.settings.most_held, UNKNOWN, "float32"),
         }
@@ -57,8 +58,13 @@ class Default(Preset):
         return Target(shares / (total[:, None] + TINY), batch.weights * total / (1 - rests), batch.ids)
 
     def mastered(self, rows: TableRows) -> Tensor:
-        """Whether both heads have learned the label. For a step's rows, and for the host's columns."""
-        return (rows["variance"] < self.settings.threshold) & (rows["belief"] > 0.5)
+        """Whether both heads have learned the label, or the classifier what takes a rejected one's place.
+
+        For a step's rows, and for the host's columns.
+        """
+        as_given = (rows["variance"] < self.settings.threshold) & (rows["belief"] > 0.5)
+        is_rejected = rows["given_share"] + rows["confirmed"] < self.settings.reject_below
+        return as_given | (is_rejected & (rows["rival_belief"][:, 0] > 0.5))
 
     def evidence(self, batch: Batch, stored: TableRows, outputs: Outputs, targets: Sequence[Target]) -> TableRows:
         given, own = self.one_hot(batch.labels), targets[0]
@@ -107,8 +113,12 @@ class Default(Preset):
 
     def wanted(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The mask of the samples that an epoch of selection trains on."""
-        mastered = self.mastered({name: self.table.column(name) for name in ("variance", "belief")})
-        return np.asarray(self.selected & ~(mastered & (rng.random(len(labels)) < self.settings.rest_rate)))
+        mastered = self.mastered(columns := self.table.columns())
+        # A pair or a review can tell a rejected label's class, which is then worth a step too.
+        relabelled = (columns["suggested_share"] >= self.settings.reject_below) & (labels >= 0)
+        return np.asarray(
+            (self.selected | relabelled) & ~(mastered & (rng.random(len(labels)) < self.settings.rest_rate))
+        )
 
     def _queue(self, verdicts: np.ndarray) -> None:
         flags = np.column_stack([self.table.column("flags")[:, 1:], verdicts])
@@ -127,7 +137,7 @@ class Default(Preset):
             self.run.put(epochs_overfitted=self.run.get("epochs_overfitted") + 1)
             return super().review_epoch(source)
         if self.judging_is_due(source):
-            self._judge(self.steps.score(source.sweep(), "score_step"))
+            self._judge(self.steps.score(source.sweep(), "score_step"), source.decisions)
             before, (fits, sharpness) = fits, self._fits(scored, labels)
             best += fits - before  # The two are compared under one model of the noise.
         best = best if np.nansum(best - fits) > 0 else fits
@@ -141,11 +151,18 @@ class Default(Preset):
         if not scored:
             return fits, 1.0
         seen = Evidence.of(scored, scored["label"], self.num_classes)
+        places = np.searchsorted(self.watched, scored["id"])
+        if self._follows_review:  # The network is now meant to disagree with the labels where they are wrong.
+            rows = {name: column[scored["id"]] for name, column in self.table.columns().items()}
+            shares = (seen.classes == rows["suggested"]) * rows["suggested_share"]
+            shares[0] = rows["given_share"]
+            fits[places], sharpness = held_out.fits_to_shares(seen, shares)
+            return fits, sharpness
         noise = self.kept_noise(labels).fitted(seen)
-        fits[np.searchsorted(self.watched, scored["id"])] = held_out.fits(seen, noise)
+        fits[places] = held_out.fits(seen, noise)
         return fits, noise.sharpness
 
-    def _judge(self, scored: Columns) -> None:
+    def _judge(self, scored: Columns, decisions: Decisions | None = None) -> None:
         """Fits the noise to all samples, and writes what follows for each."""
         ids, labels = scored["id"], scored["label"]
         (noise, seen), (for_training, for_lessons), worth = self._judgement(scored)
@@ -156,6 +173,9 @@ class Default(Preset):
 
         explained = noise.explain(seen)
         lessons = explained if for_training is noise and for_lessons is seen else for_training.explain(for_lessons)
+        if review := decisions and self._review(seen, noise, decisions):
+            explained = lessons = review.explain(seen)
+        self.run.put(follows_review=bool(review))
         beliefs = {"belief": explained.beliefs[0].clip(TINY), "rival_belief": explained.in_candidates[1:].T}
         self.table.set_rows(ids, **beliefs, rivals=scored["rivals"], variance=scored["variance"])
         shares = self.shares(seen, lessons, likeliest_rival(explained), labels)
@@ -181,6 +201,15 @@ class Default(Preset):
         self.run.put(nothing_learned=held.any() and not self._shows_learning(noise, len(counted), held.sum()))
         blank = View(NoiseModel(noise.label_shares, settings.flatness), seen)
         return Judgement(blank, blank) if self.nothing_learned else judgement
+
+    def _review(self, seen: Evidence, noise: NoiseModel, decisions: Decisions) -> Review | None:
+        """Only arrays have decisions, so a sample's place in `seen` is its id."""
+        ids, given = (part[estimating.spread(len(part), self.settings.most_fitted)] for part in decisions)
+        return Review.fitted(seen[ids].relabelled(given), seen.labels[ids], noise, self.settings.deviations)
+
+    @property
+    def _follows_review(self) -> bool:
+        return bool(self.run.get("follows_review"))
 
     @property
     def _warmed_up(self) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.optimize
 
-from keras_jump.selection.evidence import Evidence
+from keras_jump.selection.evidence import TINY, Evidence
 from keras_jump.selection.noise_model import BY_FREQUENCY, EVENLY, PLAUSIBLY, NoiseModel
 from keras_jump.selection.pairs import Pairs
 from keras_jump.settings import Settings
@@ -33,7 +33,9 @@ def estimate(
         presumed: Whether it has. The network then fits that noise, which takes strong evidence to report.
     """
     sample = evidence[spread(len(evidence), settings.most_fitted)]
-    blank = NoiseModel(shares_of(sample.labels, evidence.num_classes), settings.flatness)
+    # A class that only the sample lacks keeps a trace of a share.
+    shares = shares_of(sample.labels, evidence.num_classes) + TINY * shares_of(evidence.labels, evidence.num_classes)
+    blank = NoiseModel(shares, settings.flatness)
     # From no noise, a network that has learned the noise would leave the likelihood on a lower peak.
     drawn = blank.with_rates(0.2, 0.1, sharpness=2.0).fitted(sample, [EVENLY, BY_FREQUENCY])
     beliefs = drawn.explain(evidence).in_candidates

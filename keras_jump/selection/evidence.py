@@ -117,6 +117,14 @@ class Evidence:
         """The same, with this much taken off each label's score."""
         return dataclasses.replace(self, scores=np.vstack([self.scores[0] - by, self.scores[1:]], dtype="float32"))
 
+    def relabelled(self, labels: np.ndarray) -> Self:
+        """The same beliefs, of samples that have these labels."""
+        dense, rows = self.dense(), np.arange(len(self))
+        belief, dense[rows, labels] = dense[rows, labels], -1
+        rivals = np.argsort(-dense, axis=1)[:, : len(self.classes) - 1]
+        columns = {"belief": belief, "rivals": rivals, "rival_belief": np.take_along_axis(dense, rivals, 1)}
+        return self.of(columns, labels, self.num_classes)
+
     def levelled(self) -> Self:
         """The same, with every sample's scores spread equally widely."""
         counts = np.r_[np.ones(len(self.classes)), bands(self.num_classes)]

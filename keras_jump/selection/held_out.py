@@ -55,6 +55,21 @@ def fits(evidence: Evidence, noise: NoiseModel) -> np.ndarray:
     return np.asarray(np.log(noise.explain(evidence).likelihoods))
 
 
+def fits_to_shares(evidence: Evidence, shares: np.ndarray) -> tuple[np.ndarray, float]:
+    """The log-likelihoods of labels that are shared among the candidates, and the sharpness that makes them highest.
+
+    What the shares leave goes to the other classes together.
+    """
+
+    def at(sharpness: float) -> np.ndarray:
+        beliefs = evidence.normalised(sharpness * evidence.scores.astype("float64"))[evidence.candidates]
+        others = (1 - (beliefs * (shares > 0)).sum(0)).clip(TINY)
+        return np.asarray((shares * np.log(beliefs + TINY)).sum(0) + (1 - shares.sum(0)).clip(0) * np.log(others))
+
+    best = scipy.optimize.minimize_scalar(lambda power: -at(np.exp(power)).sum(), bounds=(-5, 3), method="bounded")
+    return at(sharpness := float(np.exp(best.x))), sharpness
+
+
 def is_worse(fits: np.ndarray, best: np.ndarray, deviations: float) -> bool:
     """Whether the same samples' `fits` fall short of the best ones by over a standard error. NaN is unknown.
 

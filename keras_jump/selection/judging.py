@@ -40,22 +40,20 @@ def of_flattered_evidence(
     """Whether there is noise is decided with only the certain flattery taken off, and how much with all of it.
 
     The held samples measure it roughly. Too much taken off would make up noise where there is none. Too little leaves
-    wrong labels in training, where they go on to teach more. A few dozen measure it too roughly for the report.
+    wrong labels in training, where they go on to teach more.
     """
     some = np.union1d(counted[estimating.spread(len(counted), settings.most_fitted)], np.flatnonzero(held))
     compared = seen[some], taught[some], held[some]
     certain, worth = held_out.own_influence(*compared, settings.deviations)
     cautious = of_fair_evidence(seen.lowered(certain * taught), estimate, worth)
-    if not cautious.for_training.noise.rates.any() or _has_pairs(cautious):
+    if _has_pairs(cautious) or (likeliest := held_out.own_influence(*compared, 0)[0]) == certain:
         return cautious
-    if (likeliest := held_out.own_influence(*compared, 0)[0]) == certain:
-        return cautious
-    whole = of_fair_evidence(seen.lowered(likeliest * taught), estimate, worth)
-    if _has_pairs(whole):
-        return cautious
-    if cautious.for_report.noise.rates.any() and held.sum() >= settings.held_share * settings.most_held:
-        return whole
-    return whole._replace(for_report=cautious.for_report)
+    unflattered = seen.lowered(likeliest * taught)
+    if held.sum() < settings.most_held or not cautious.for_report.noise.rates.any():
+        # The measure is too rough to fit the noise by, and serves only to weigh the lessons.
+        return cautious._replace(for_training=View(cautious.for_training.noise, unflattered))
+    whole = of_fair_evidence(unflattered, estimate, worth)
+    return cautious if _has_pairs(whole) else whole
 
 
 def _has_pairs(judgement: Judgement) -> bool:

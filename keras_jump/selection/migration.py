@@ -9,7 +9,7 @@ from keras_jump.selection.report import conclusions
 from keras_jump.settings import Settings
 
 
-def to_format_3(stored: Arrays, blank_row: Arrays, blank_run: Arrays, settings: Settings, num_classes: int) -> Arrays:
+def from_beliefs(stored: Arrays, blank_row: Arrays, blank_run: Arrays, settings: Settings, num_classes: int) -> Arrays:
     """Those formats kept beliefs but no report, and trained on every sample, so that none can be held out now."""
     criterion = "semi" if "run.table_share" in stored else "belief" if "run.strictness" in stored else "single_loss"
     if "table.visits" not in stored or criterion != settings.criterion:

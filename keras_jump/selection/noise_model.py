@@ -67,7 +67,12 @@ class NoiseModel:
     @property
     def background(self) -> np.ndarray:
         """For each label, the chance that any sample at all draws it."""
-        return np.asarray(self.rates[EVENLY] / len(self.label_shares) + self.rates[BY_FREQUENCY] * self.label_shares)
+        return np.asarray(self.rates[EVENLY] * self._even_chance + self.rates[BY_FREQUENCY] * self.label_shares)
+
+    @property
+    def _even_chance(self) -> float:
+        """A class that no sample is labelled with was not drawn from."""
+        return 1 / int(np.count_nonzero(self.label_shares))
 
     def with_rates(self, evenly: float, by_frequency: float = 0.0, **changes: Any) -> Self:
         return dataclasses.replace(self, rates=np.array([evenly, by_frequency, 0], "float32"), **changes)
@@ -159,7 +164,7 @@ class NoiseModel:
         as_candidate = by_score[evidence.candidates] - by_weight * weights[evidence.classes]
         by_bias = np.bincount(classes, as_candidate.ravel(), size)
         by_sharpness = self.sharpness * np.vdot(by_score, evidence.scores)
-        draws = 1 / size, self.label_shares[evidence.labels], flatter[0]
+        draws = self._even_chance, self.label_shares[evidence.labels], flatter[0]
         by_rate = np.array([((draw - beliefs[0]) * inverse).sum(dtype="float64") for draw in draws])
         total = -float(np.log(inverse).sum(dtype="float64"))
         return total, np.r_[by_sharpness, by_bias + weights * by_weight.sum()], by_rate

@@ -38,12 +38,12 @@ class Pairs:
         rates = among_sure / sure_counts - background[targets]
 
         # A rare class loses a large share to a common one, and gains as many samples back. So the smaller one counts.
-        back = _looked_up(*np.unique(predicted * size + labels, return_counts=True), targets * size + sources)
+        back = looked_up(*np.unique(predicted * size + labels, return_counts=True), targets * size + sources)
         smaller = np.minimum(counts[sources], counts[targets]).clip(1e-9)
         back_rates = (back - counts[targets] * background[sources]).clip(0) / smaller
         sure_error = np.sqrt(among_sure + 1) / sure_counts
         least = np.sqrt(deviations**2 + 2 * np.log(size))  # The more classes, the more pairs stand out by chance.
-        others, own = sources != targets, _looked_up(keys, rates, sources * (size + 1))
+        others, own = sources != targets, looked_up(keys, rates, sources * (size + 1))
         # Noise is taken never to outvote the truth, as then the two could not be told apart.
         elsewhere, rates = (1 - background.sum() - own - rates).clip(0), np.minimum(rates, own)
         error, frequent = np.hypot(sure_error, np.sqrt(back + 1) / smaller), others & (rates > least * sure_error)
@@ -76,10 +76,10 @@ class Pairs:
         return np.bincount(self.sources, self.rates, num_classes).astype("float32")
 
     def between(self, sources: np.ndarray, targets: np.ndarray, num_classes: int) -> np.ndarray:
-        return _looked_up(self.sources * num_classes + self.targets, self.rates, sources * num_classes + targets)
+        return looked_up(self.sources * num_classes + self.targets, self.rates, sources * num_classes + targets)
 
 
-def _looked_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def looked_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The values of sorted keys, and 0 for any other."""
     places = np.searchsorted(keys, wanted)
     return np.asarray(np.append(values, values.dtype.type(0))[places] * (np.append(keys, -1)[places] == wanted))

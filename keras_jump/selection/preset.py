@@ -70,7 +70,9 @@ class Preset(Method):
         }
 
     def migrated(self, stored: Arrays, version: int) -> Arrays:
-        return migration.to_format_3(stored, self.blank_row(), self.blank_run(), self.settings, self.num_classes)
+        if version < 3:
+            return migration.from_beliefs(stored, self.blank_row(), self.blank_run(), self.settings, self.num_classes)
+        return stored | {"run.follows_review": np.zeros((), "float32")} if "run.presumed" in stored else stored
 
     # Within a step.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 
 from keras_jump import backend
 from keras_jump.system import cluster, hardware
@@ -47,23 +48,30 @@ def fit(plan: Plan, data: Dataset, options: Options, console: Console, callbacks
     console.fact("Training", f"up to {epochs} epochs in batches of {size}, on {cluster.description()}")
     teacher.fit(
         x,
-        samples.labels,
-        size,
-        epochs,
+        batch_size=size,
+        epochs=epochs,
         verbose=0,
         callbacks=[*callbacks, Patience(), TrainingBar(console, learner.slow and not backend.gpu_capability())],
         validation_data=test and (x_test, test.labels),
         validation_batch_size=size if learner.slow else 1024,
-        trusted=data.confirmed,
+        **_labels(data),
     )
     return teacher
+
+
+def _labels(data: Dataset) -> dict[str, Any]:
+    """For `fit`: the data's own labels, and the decisions on them. One that names no class now has nothing to teach."""
+    samples = data.samples
+    compared = data.confirmed & pd.Index(samples.source_labels).isin(data.class_names)
+    given = np.where(compared, samples.source_labels, samples.labels)
+    return {"y": given, "reviewed": pd.Series(samples.labels)[compared], "trusted": data.confirmed}
 
 
 def _first_stage(plan: Plan, data: Dataset, options: Options, console: Console) -> keras.Model:
     """A short run that shows nothing and keeps no checkpoint."""
     x, size = plan.features(data.samples, console), batch_size_for(len(data.samples))
     teacher = _teacher(plan, x, None, data, options)[1]
-    teacher.fit(x, data.samples.labels, size, epochs_for(len(x), size), 0, [Patience()], trusted=data.confirmed)
+    teacher.fit(x, batch_size=size, epochs=epochs_for(len(x), size), verbose=0, callbacks=[Patience()], **_labels(data))
     with cluster.scope():
         return teacher.classifier()
 
