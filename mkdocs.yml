@@ -25,6 +25,7 @@ nav:
   - Start: index.md
   - Using it:
       - The command line: command-line.md
+      - Reviewing and exporting: review.md
       - In Python: guide.md
       - Saving and resuming: saving.md
       - API reference: reference.md

@@ -125,6 +125,25 @@ def predict(run: Path, data: Path, out: Path, **options: Any) -> None:
     click.echo(f"Wrote {len(predictions):,} predictions to {out}.")
 
 
+@commands.command()
+@click.argument("run", metavar="DIR", type=FOLDER)
+@click.option("--out", type=Path, required=True, help="A new folder for the copy. For one table, a new file will do.")
+@click.option(
+    "--corrections",
+    type=click.Path(exists=True, dir_okay=False),
+    multiple=True,
+    help="More decisions, beside those that the run was trained with.",
+)
+@click.option("--accept-suggestions", is_flag=True, help="Also give each flagged, undecided sample the model's label.")
+@click.option("--data", type=click.Path(exists=True), help="Where the run's data is now. Default: where it was.")
+def export(run: Path, out: Path, **options: Any) -> None:
+    """Write a cleaned copy of the data that DIR was trained on, and a list of the changes."""
+    load_backend()
+    import keras_jump
+
+    keras_jump.export(run, out, **options)
+
+
 commands.add_command(bench)
 commands.add_command(study)
 commands.add_command(speed)

@@ -7,6 +7,7 @@ from keras_jump.data.ids import with_ids
 from keras_jump.data.keras_folders import image_dataset_from_directory
 from keras_jump.settings import Settings
 from keras_jump.teacher import JumpTeacher
+from keras_jump.workflow.exporting import export
 from keras_jump.workflow.predicting import load_model, predict
 from keras_jump.workflow.training import train
 
@@ -17,6 +18,7 @@ __all__ = [
     "backbones",
     "baselines",
     "callbacks",
+    "export",
     "image_dataset_from_directory",
     "layers",
     "load_model",

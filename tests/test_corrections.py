@@ -234,6 +234,7 @@ REPORT = "id,given_label,predicted_label,label_quality,is_label_issue\n"
     ("text", "labels", "confirmed"),
     [
         ("id,corrected_label\n2,'=1+1\n3,cat\n4,007\n1,\n", "=1+1 007 =1+1 cat 007", [2, 3, 4]),
+        ("Id,Corrected Label,New Class\n0,Dog,yes\n1,dog,\n", "Dog Dog cat cat ", [0, 1]),
         ("ID;Label\r\n0;7\r\n1;CAT \r\n", "007 cat cat cat ", [0, 1]),
         (
             f"{REPORT}2,007,007,0.1,True\n1,7,cat,0.2,FALSE\n3,cat,007,0.3,True\n0,'=1+1,'=1+1,1,False\n",
@@ -260,6 +261,7 @@ def test_files_with_no_fingerprints(tmp_path, text, labels, confirmed):
         (f"{REPORT}1,007,cat,0.1,nope\n", "'nope' under `is_label_issue`"),
         (f"{REPORT}2,007,007,0.1,True\n1,cat,cat,1,False\n", "has changed since.*id 1"),
         ("id,given_label,corrected_label\n1,=1+1,cat\n", "has changed since"),
+        ("id,better,remove\n1,cat,\n2,,yes\n", "labels under 'better'"),
         ("name,label\n1,cat\n", "no column 'id'"),
         (f"{REPORT}2,cat,007,0.1,True\n", "corrects no label"),
     ],

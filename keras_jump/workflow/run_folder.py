@@ -124,18 +124,18 @@ class RunFolder:
     def check_whole(self) -> None:
         """Refuses a finished run that has since lost one of its results."""
         for name in RESULTS:
-            self._existing(name)
+            self.existing(name)
         self.model_config()
 
     def model_config(self) -> dict[str, Any]:
         """What describes the model, once all of its file has passed its checksums."""
-        path = self._existing("model.keras")
+        path = self.existing("model.keras")
         with contextlib.suppress(zipfile.BadZipFile, zlib.error, KeyError, EOFError), zipfile.ZipFile(path) as archive:
             if archive.getinfo("model.weights.h5") and archive.testzip() is None:
                 return dict(json.loads(archive.read("config.json")))
         raise ValueError(f"{path} is damaged. {TRAIN_AGAIN}")
 
-    def _existing(self, name: str) -> Path:
+    def existing(self, name: str) -> Path:
         if not (path := self.path / name).is_file():
             raise FileNotFoundError(f"{path} is missing. {TRAIN_AGAIN}")
         return path

@@ -20,6 +20,7 @@ from keras_jump.workflow.fitting import fit
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading.opening import FRAME, Data, read_labelled, read_test
 from keras_jump.workflow.result import Result
+from keras_jump.workflow.review.corrections import as_paths
 from keras_jump.workflow.run_folder import RunFolder
 from keras_jump.workflow.writing import write
 
@@ -60,7 +61,7 @@ def train(
     ```
     """
     chosen, folder, console = Options(**options), RunFolder(out), Console(verbose and cluster.is_chief())
-    edits = [Path(path) for path in ([corrections] if isinstance(corrections, str | Path) else corrections)]
+    edits = as_paths(corrections)
     folder.protect([*(Path(given) for given in (data, test) if isinstance(given, str | Path)), *edits])
     with console.noting() as notes:
         hints = chosen.hints(None if overwrite else migrations.format_of_run(folder))

@@ -51,6 +51,7 @@ def write(
 
     figures = noise_rate, accuracy, history, samples.ids[data.confirmed].tolist(), console.facts, console.notes
     page = Page(Path(data.title).resolve().name, report, samples.content.view, names, *figures, data.identity, scores)
+    page = dataclasses.replace(page, samples=samples, removed=data.removed)
     with contextlib.ExitStack() as files:
         plan.served(teacher.classifier()).save(files.enter_context(replacing(folder.path / "model.keras")))
         write_csv(report.drop(columns="spot_order"), files.enter_context(replacing(folder.path / "labels.csv")))
@@ -58,7 +59,7 @@ def write(
         (folder.path / "run.json").unlink(missing_ok=True)  # It must never describe another run's model.
     if samples.content.are_images:
         _show_on_board(folder.path / "tensorboard", report.head(SUSPECTS_ON_BOARD), samples.content)
-    record = {"identity": data.identity, "result": result.stored(), "inputs": stored_form(plan.inputs)}
+    record = {"identity": data.identity, "result": result.stored(), "inputs": stored_form(plan.inputs)} | data.stored()
     parts = {"train": samples, "test": data.test}
     record["origins"] = {name: dataclasses.asdict(part.origin) for name, part in parts.items() if part and part.origin}
     folder.finish(record | {"options": vars(options), "choices": console.facts, "versions": hardware.versions()})

@@ -13,10 +13,11 @@ from keras_jump.data.labels import minus_one_is_a_mark
 from keras_jump.data.npz import load_npz
 from keras_jump.workflow.reading.names import as_text, find, some
 from keras_jump.workflow.reading.origin import Origin
-from keras_jump.workflow.reading.samples import CELLS_SHOWN, THUMBNAIL_SIDE, Content, Samples, View, digest
+from keras_jump.workflow.reading.samples import THUMBNAIL_SIDE, Content, Samples, View, digest
 
 INPUT_ARRAYS = ("x_train", "x", "train_x", "images", "train_images", "data", "features", "arr_0")
 LABEL_ARRAYS = ("y_train", "y", "train_y", "labels", "train_labels", "label", "target", "arr_1")
+VALUES_SHOWN = 100  # Of a vector. Nobody judges one by reading more.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,14 +46,16 @@ class Array(Content):
     def where(self, kept: np.ndarray) -> Self:
         return type(self)(self.values[kept])
 
-    def view(self, row: int) -> View:
+    def view(self, row: int, side: int = THUMBNAIL_SIDE) -> View:
         if (pixels := self.pixels) is None:
-            return [(str(place), f"{value:.4g}") for place, value in enumerate(self.values[row].ravel()[:CELLS_SHOWN])]
+            values = self.values[row].ravel()
+            cells = [(str(place), f"{value:.4g}") for place, value in enumerate(values[:VALUES_SHOWN])]
+            return cells + ([("…", f"{len(values) - len(cells):,} more values")] if len(values) > len(cells) else [])
         own = pixels[row]
         if own.dtype != "uint8":
             own = np.interp(own, (float(own.min()), float(own.max())), (0, 255))
         image = Image.fromarray(own.astype("uint8").squeeze())
-        image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        image.thumbnail((side, side))
         return image
 
     def digests(self) -> np.ndarray:

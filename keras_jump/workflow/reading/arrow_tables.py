@@ -25,25 +25,25 @@ def read(path: Path, spool: Spool | None) -> pd.DataFrame:
         if glance is None:
             return pd.DataFrame()
         images = [name for name in glance.column_names if _holds_images(glance[name])]
-        table = _with_images(path, images, spool) if images and spool else _whole(path).to_pandas()
+        table = _with_images(path, images, spool) if images and spool else whole(path).to_pandas()
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):  # The system's, and not about what the file holds.
             raise
-        kind = "Arrow" if _is_arrow(path) else "Parquet"
+        kind = "Arrow" if is_arrow(path) else "Parquet"
         raise ValueError(f"{path} cannot be read as {kind} ({error}). Download or export it again.") from error
     table.attrs = {"class_names": _class_names(glance.schema)}
     return table
 
 
-def _is_arrow(path: Path) -> bool:
+def is_arrow(path: Path) -> bool:
     return path.suffix.lower() in (".arrow", ".feather")
 
 
-def _whole(path: Path) -> Any:
+def whole(path: Path) -> Any:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    if not _is_arrow(path):
+    if not is_arrow(path):
         with pq.ParquetFile(path) as file:
             return file.read()
     mapped = pa.memory_map(str(path))
@@ -53,8 +53,8 @@ def _whole(path: Path) -> Any:
 def _batches(path: Path) -> Generator[Any]:
     import pyarrow.parquet as pq
 
-    if _is_arrow(path):
-        yield from _whole(path).to_batches(BATCH_ROWS)
+    if is_arrow(path):
+        yield from whole(path).to_batches(BATCH_ROWS)
     else:
         with pq.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False) as file:
             yield from file.iter_batches(BATCH_ROWS, use_threads=False)

@@ -27,10 +27,11 @@ def from_rows(rows: Iterable[Iterable[Any]], hints: Hints, path: Path) -> pd.Dat
     def as_text(cell: Any) -> str:
         return str(cell).removesuffix(".0") if isinstance(cell, float) else "" if cell is None else str(cell).strip()
 
-    if not (texts := [cells for row in rows if any(cells := list(map(as_text, row)))]):
+    if not (filled := {place: cells for place, row in enumerate(rows) if any(cells := list(map(as_text, row)))}):
         return pd.DataFrame()
+    places, texts = list(filled), list(filled.values())
     start, has_header = find_start(texts[:SAMPLE_ROWS], hints, path)
-    return named(pd.DataFrame(texts[start:], dtype=str).fillna(""), has_header, hints, path)
+    return named(pd.DataFrame(texts[start:], places[start:], dtype=str).fillna(""), has_header, hints, path)
 
 
 def find_start(rows: Rows, hints: Hints, path: Path) -> tuple[int, bool]:
@@ -104,7 +105,10 @@ def _vote(top: str, below: list[str], kinds: dict[str, str]) -> str | None:
 
 
 def named(cells: pd.DataFrame, has_header: bool, hints: Hints, path: Path) -> pd.DataFrame:
-    """The rows that hold anything, under their columns' names. `cells` are stripped strings, from the table's start."""
+    """The rows that hold anything, with their index, under their columns' names.
+
+    `cells` are stripped strings, from the table's start.
+    """
     filled = cells != ""
     kept, used = filled.any(axis=1), filled.any()
     if has_header:
@@ -117,8 +121,8 @@ def named(cells: pd.DataFrame, has_header: bool, hints: Hints, path: Path) -> pd
         raise ValueError(
             f"{path} has two columns named {repeated[0]!r}. Rename one, or if that row is a sample, pass --no-header."
         )
-    table = cells.loc[kept, used].set_axis(names, axis=1).reset_index(drop=True)
-    table.attrs["has_header"] = has_header
+    table = cells.loc[kept, used].set_axis(names, axis=1)
+    table.attrs = {"has_header": has_header, "places": dict(zip(names, np.flatnonzero(used).tolist(), strict=True))}
     return table
 
 

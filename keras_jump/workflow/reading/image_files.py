@@ -56,9 +56,9 @@ class EncodedImages(Content):
     def where(self, kept: np.ndarray) -> Self:
         return type(self)(self.root, self.names[kept], self.facts[kept] if len(self.facts) else self.facts)
 
-    def view(self, row: int) -> View:
-        image = open_image(io.BytesIO(self.encoded(row)), THUMBNAIL_SIDE)
-        image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    def view(self, row: int, side: int = THUMBNAIL_SIDE) -> View:
+        image = open_image(io.BytesIO(self.encoded(row)), side)
+        image.thumbnail((side, side))
         return image
 
     def digests(self) -> np.ndarray:
@@ -124,8 +124,11 @@ class EncodedImages(Content):
 class ImageFiles(EncodedImages):
     """`names` are paths from `root`."""
 
+    def file(self, row: int) -> Path:
+        return Path(self.root, self.names[row])
+
     def encoded(self, row: int) -> bytes:
-        return Path(self.root, self.names[row]).read_bytes()
+        return self.file(row).read_bytes()
 
     def rows(self, shape: Shape, margin: int) -> FileRows:
         return image_rows(self.root, self.names.tolist(), shape, margin=margin)

@@ -20,9 +20,9 @@ ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECA
 def read(text: str, hints: Hints, path: Path) -> pd.DataFrame:
     """Values keep their types. A nested object becomes columns such as `user.age`."""
     try:
-        if _are(list, data := _parsed(text)):
+        if _are(list, data := parsed(text)):
             return headers.from_rows(data, hints, path)
-        rows = _rows(data)
+        rows = rows_in(data)
     except json.JSONDecodeError as error:
         raise ValueError(f"{path} is not valid JSON ({error}). Export it again.") from error
     except RecursionError:
@@ -33,10 +33,10 @@ def read(text: str, hints: Hints, path: Path) -> pd.DataFrame:
         )
     if rows and all(isinstance(row.get("data"), dict) and isinstance(row.get("annotations"), list) for row in rows):
         rows = [annotated for task in rows for annotated in _label_studio_rows(task)]
-    return pd.DataFrame(list(map(_flat, rows)), dtype=object)
+    return pd.DataFrame(list(map(flattened, rows)), dtype=object)
 
 
-def _parsed(text: str) -> Any:
+def parsed(text: str) -> Any:
     """The one value, or a list of those that follow each other."""
     text = ESCAPE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     decoder, values, place = json.JSONDecoder(), [], 0
@@ -53,7 +53,7 @@ def _are(kind: Any, values: Any) -> bool:
     return isinstance(values, list) and all(isinstance(value, kind) for value in values)
 
 
-def _rows(data: Any) -> list[dict[str, Any]] | None:
+def rows_in(data: Any) -> list[dict[str, Any]] | None:
     """From a list of rows, or from any of the ways in which pandas and people wrap one."""
     if not isinstance(data, dict):
         return data if _are(dict, data) else None
@@ -78,13 +78,15 @@ def _rows(data: Any) -> list[dict[str, Any]] | None:
     return [data]
 
 
-def _flat(row: dict[str, Any]) -> dict[str, Any]:
+def flattened(row: dict[str, Any]) -> dict[str, Any]:
     if dict not in map(type, row.values()):
         return row
     flat: dict[str, Any] = {}
     for name, value in row.items():
         flat |= (
-            {f"{name}.{key}": own for key, own in _flat(value).items()} if isinstance(value, dict) else {name: value}
+            {f"{name}.{key}": own for key, own in flattened(value).items()}
+            if isinstance(value, dict)
+            else {name: value}
         )
     return flat
 

@@ -71,9 +71,9 @@ def read_labelled(
     return training, test
 
 
-def read_rows(path: Path, hints: Hints) -> Samples:
+def read_rows(path: Path, hints: Hints, sheet: str | None = None) -> Samples:
     """Every row of one table, whatever split it is marked for."""
-    table, origin = table_files.TableFiles(path.parent, (path.name,)).read(hints)
+    table, origin = table_files.TableFiles(path.parent, (path.name,), sheet).read(hints)
     return Listing(table, origin, Finder(Tree(path.parent)), hints, TRAIN).labelled
 
 

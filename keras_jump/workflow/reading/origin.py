@@ -4,6 +4,9 @@ import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+import pandas as pd
+
 from keras_jump.workflow.reading.names import some
 
 IMAGES_AS = {"files": "the files named", "bytes": "stored", "pixels": "pixel values"}
@@ -18,6 +21,7 @@ class Origin:
         files: The tables, in the order in which their rows are numbered; or the folders of images.
         labels_from: `table`, `folders`, `names` or `array`.
         rows: How many rows each table has.
+        skips: Pairs of a row's number and how far down its file it stands, wherever that shift changes.
         columns: All of the table's, in its order.
         label_columns: One, or one for each class, or none if the labels are the images' folders.
         set_aside: The columns about splits and annotators, which say nothing of a sample.
@@ -41,6 +45,13 @@ class Origin:
     image_column: str | None = None
     images_as: str | None = None
     marked: str | None = None
+    skips: Sequence[Sequence[int]] = ()
+
+    def in_files(self, rows: np.ndarray) -> pd.DataFrame:
+        """Each row's `file`, and its `row` there from 0, counting titles, the header and blank rows."""
+        starts, shifts = np.transpose(self.skips)
+        files = np.array(self.files, object)[np.searchsorted(np.cumsum(self.rows), rows, "right")]
+        return pd.DataFrame({"file": files, "row": rows + shifts[np.searchsorted(starts, rows, "right") - 1]})
 
     def __str__(self) -> str:
         shards = re.search(r"\d-of-(\d+)", self.files[0])

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import hashlib
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from keras_jump.workflow.reading.names import as_text, plain
 from keras_jump.workflow.reading.origin import Origin
 
 THUMBNAIL_SIDE = 144
-CELLS_SHOWN = 16
 type View = Image.Image | list[tuple[str, str]]  # A sample as a picture, or as named cells.
 
 
@@ -36,8 +36,12 @@ class Content(abc.ABC):
     def where(self, kept: np.ndarray) -> Self: ...
 
     @abc.abstractmethod
-    def view(self, row: int) -> View:
-        """One sample, for a person to judge."""
+    def view(self, row: int, side: int = THUMBNAIL_SIDE) -> View:
+        """One sample, for a person to judge. A picture is at most `side` pixels long."""
+
+    def file(self, row: int) -> Path | None:
+        """The sample's own file, if it has one."""
+        return None
 
     @abc.abstractmethod
     def digests(self) -> np.ndarray:

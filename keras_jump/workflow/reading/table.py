@@ -1,6 +1,7 @@
 """Samples that are the rows of a table."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,14 +12,13 @@ import pandas as pd
 
 from keras_jump.workflow.reading.names import alike, as_text, find, plain, some, tidy
 from keras_jump.workflow.reading.numbers import Numbers
-from keras_jump.workflow.reading.samples import CELLS_SHOWN, Content, Key, View, digest
+from keras_jump.workflow.reading.samples import THUMBNAIL_SIDE, Content, Key, View, digest
 
 # The fingerprints depend on these four.
 MISSING = ("", "na", "n/a", "nan", "null", "none", "?", "-", "--", "#n/a", "#div/0!", "#value!", "inf", "-inf")
 NAMED_ID = re.compile(r"(?i:^(?:id|uuid|guid|unnamed\b.*)$)")
 MAYBE_ID = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|number|idx|index|row|#)\.?$|^id[\W_])|[a-z](?:Id|ID)$")
 MOSTLY = 0.9
-LETTERS_SHOWN = 600
 UNNAMED = "column_{}"  # In a table with no header, from 1.
 
 
@@ -44,8 +44,12 @@ class Table(Content):
     def where(self, kept: np.ndarray) -> Self:
         return type(self)(self.cells[kept], {name: numbers.where(kept) for name, numbers in self.parsed.items()})
 
-    def view(self, row: int) -> View:
-        return [(str(name), cell[:LETTERS_SHOWN]) for name, cell in as_text(self.cells.iloc[row, :CELLS_SHOWN]).items()]
+    @functools.cached_property
+    def _texts(self) -> dict[str, Any]:
+        return {str(name): as_text(cells).array for name, cells in self.cells.items()}
+
+    def view(self, row: int, side: int = THUMBNAIL_SIDE) -> View:
+        return [(name, cells[row]) for name, cells in self._texts.items()]
 
     def digests(self) -> np.ndarray:
         """The order of the columns, renumbering and a spreadsheet's spelling leave them alone."""

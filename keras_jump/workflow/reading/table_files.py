@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from keras_jump.workflow.reading import arrow_tables, json_tables, text_tables, workbooks
@@ -82,7 +83,7 @@ class TableFiles:
     def read(self, hints: Hints) -> tuple[pd.DataFrame, Origin]:
         """The rows that hold anything, numbered from 0."""
         spool = Spool()
-        shards = [_read(self.root / name, self.sheet, hints, spool) for name in self.names]
+        shards = [read_file(self.root / name, self.sheet, hints, spool) for name in self.names]
         filled = [(name, shard) for name, shard in zip(self.names, shards, strict=True) if not shard.empty]
         if not filled:
             raise ValueError(f"{self.root / str(self)} has no rows. It needs one for each sample.")
@@ -97,7 +98,10 @@ class TableFiles:
         table.attrs = {"separator": first.attrs.get("separator")}
         counts = list(map(len, shards))
         origin = Origin(str(self.root.absolute()), self.names, rows=counts, sheet=self.sheet, columns=list(table))
-        return table, dataclasses.replace(origin, **first.attrs)
+        shifts = np.concatenate([shard.index for _, shard in filled]) - np.arange(len(table))
+        skips = [[int(row), int(shifts[row])] for row in (0, *np.flatnonzero(np.diff(shifts)) + 1)]
+        found = {name: value for name, value in first.attrs.items() if name in Origin.__dataclass_fields__}
+        return table, dataclasses.replace(origin, skips=skips, **found)
 
 
 def read_table(path: Path, expected: Sequence[str]) -> pd.DataFrame:
@@ -116,13 +120,13 @@ def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _read(path: Path, sheet: str | None, hints: Hints, spool: Spool) -> pd.DataFrame:
-    """The table, with what was found out about the file in its `attrs`, under the names that `Origin` has."""
+def read_file(path: Path, sheet: str | None, hints: Hints, spool: Spool) -> pd.DataFrame:
+    """The table, indexed by the file's own rows from 0. What was found out about the file is in its `attrs`."""
     if (ending := format_of(path)) in workbooks.SUFFIXES:
         return workbooks.read(path, sheet, hints)
     if ending in arrow_tables.SUFFIXES:
         return from_frame(arrow_tables.read(path, None if hints.predates(4) else spool)).dropna(how="all")
-    text, encoding = _decoded(_unpacked(path), hints.encoding, path)
+    text, encoding = text_in(path, hints.encoding)
     if ending in json_tables.SUFFIXES:
         table = json_tables.read(text, hints, path).dropna(how="all")
     else:
@@ -153,9 +157,11 @@ def _unpacked(path: Path) -> bytes:
         raise ValueError(f"{path} is damaged, or holds more than one file. Unpack it, or download it again.") from error
 
 
-def _decoded(content: bytes, encoding: str | None, path: Path) -> tuple[str, str]:
+def text_in(path: Path, encoding: str | None) -> tuple[str, str]:
+    """The file's text and its encoding, which is detected unless it is given."""
     import chardet
 
+    content = _unpacked(path)
     options: dict[str, Any] = {"encoding_era": chardet.EncodingEra.MODERN_WEB, "max_bytes": len(content) or 1}
     encoding = encoding or chardet.detect(content, prefer_superset=False, compat_names=False, **options)["encoding"]
     if encoding is None:

@@ -36,18 +36,19 @@ def read(text: str, hints: Hints, path: Path, *, may_use_spaces: bool) -> pd.Dat
         # The lines above the start are blanked, not dropped, so that errors give the file's own line numbers.
         body = io.StringIO("\n" * start + "".join(lines[start:]))
         options: dict[str, Any] = {"dtype": str, "na_filter": False, "skipinitialspace": True, "index_col": False}
+        options["skip_blank_lines"] = False  # So that a row's number is the one that a spreadsheet shows.
         between = r"\s+" if separator == SPACES else separator
-        cells = pd.read_csv(body, sep=between, names=range(width), quoting=quoting, **options)
+        cells = pd.read_csv(body, sep=between, names=range(width), quoting=quoting, skiprows=start, **options)
     except (csv.Error, pd.errors.ParserError) as error:
         raise ValueError(f"{path} is not a regular table ({str(error).strip()}). Check the quotes there.") from error
-    cells = cells.apply(lambda column: column.str.strip())
+    cells = cells.apply(lambda column: column.str.strip()).set_axis(cells.index + start)
     if (surplus := (cells.iloc[:, len(first) :] != "").any(axis=1)).any():
         raise ValueError(
             f"{path} has a row with more cells than its {'header' if has_header else 'first'}: "
             f"{separator.join(cells[surplus].iloc[0])[:80]!r}. Put quotes around any cell that holds {separator!r}."
         )
     table = headers.named(cells, has_header, hints, path)
-    table.attrs["separator"] = None if separator == NONE else separator
+    table.attrs |= {"separator": None if separator == NONE else separator, "start": start, "quoting": quoting}
     return table
 
 

@@ -14,7 +14,7 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     import python_calamine
 
     try:
@@ -30,12 +30,13 @@ def sheets(path: Path) -> list[str]:
     """The names of the sheets of cells that a spreadsheet shows."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
-    with _opened(path) as book:
+    with opened(path) as book:
         shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
         return [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == shown]
 
 
 def read(path: Path, sheet: str | None, hints: Hints) -> pd.DataFrame:
-    with _opened(path) as book:
-        rows = book.get_sheet_by_name(sheet or sheets(path)[0], load_merged_cells=False).to_python()
-    return headers.from_rows(rows, hints, path)
+    with opened(path) as book:
+        cells = book.get_sheet_by_name(sheet or sheets(path)[0], load_merged_cells=False)
+        blank_rows, rows = cells.start[0] if cells.start else 0, cells.to_python()
+    return headers.from_rows([[]] * blank_rows + rows, hints, path)

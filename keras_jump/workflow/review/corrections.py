@@ -1,21 +1,25 @@
 """The labels that a person has checked."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keras_jump.workflow.reading.names import as_text, find, some
+from keras_jump.workflow.checking.identities import identity_columns
+from keras_jump.workflow.checking.labels import NO_LABEL
+from keras_jump.workflow.reading.names import as_text, find, plain, respelled, some
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table_files import read_table
 from keras_jump.workflow.review import matching
 from keras_jump.workflow.review.matching import GONE, spelled_as
 
 BY_PATH = "Give each sample's `id` as labels.csv has it."
-DECISION_NAMES = ("corrected_label", "corrected label", "correction", "label")
+REMOVED = " (removed)"  # Stands for the label of a sample to leave out. No class's name starts with a space.
+DECISION_NAMES = ("corrected_label", "correction", "label")
+MARKS = ("is_label_issue", "remove", "new_class")
 # As spreadsheets write them in their own languages.
 TRUE = """true t yes y 1 1.0 wahr vrai verdadero verdadeiro vero waar prawda pravda sant sann sand tosi igaz doğru
     adevărat истина істина αληθες"""
@@ -23,11 +27,24 @@ FALSE = """false f no n 0 0.0 falsch faux falso onwaar fałsz nepravda falskt us
     fals ложь хибність ψευδες"""
 
 
-def corrected(samples: Samples, paths: Sequence[Path], notes: list[str]) -> tuple[Samples, np.ndarray]:
-    """The samples with the files' labels, and the mask of those that were corrected or confirmed."""
+def as_paths(files: str | Path | Sequence[str | Path]) -> list[Path]:
+    return [Path(path) for path in ([files] if isinstance(files, str | Path) else files)]
+
+
+def corrected(
+    samples: Samples, paths: Sequence[Path], notes: list[str], held: Mapping[Path, pd.DataFrame] | None = None
+) -> tuple[Samples, np.ndarray]:
+    """The samples with the files' labels or `REMOVED`, and the mask of those that were decided on.
+
+    `held` has the tables of any files that have been read already.
+    """
     labels, confirmed = samples.labels.copy(), np.zeros(len(samples), bool)
-    for path in paths:
-        by_sample = pd.Series(samples.ids).map(_decisions(path, samples, notes))  # A table may list an image twice.
+    known = [name for name in pd.unique(samples.labels) if name]
+    files = [(path, _read(path, samples, known, (held or {}).get(path))) for path in paths]
+    new = _new_classes(files, known, notes)
+    for path, rows in files:
+        decisions = _decisions(_with_spelling(rows, new), path, samples, known + new, notes)
+        by_sample = pd.Series(samples.ids).map(decisions)  # A table may list an image twice.
         places, chosen = np.flatnonzero(by_sample.notna()), by_sample.dropna().to_numpy(object)
         if (overruled := confirmed[places] & (labels[places] != chosen)).any():
             which = some(samples.ids[places[overruled]])
@@ -36,10 +53,46 @@ def corrected(samples: Samples, paths: Sequence[Path], notes: list[str]) -> tupl
     return dataclasses.replace(samples, labels=labels), confirmed
 
 
-def _decisions(path: Path, samples: Samples, notes: list[str]) -> dict[Any, str]:
+def suggestions(samples: Samples, report: Path) -> np.ndarray:
+    """The label that labels.csv suggests for each sample that it flags, if that is still as it was; or else `""`."""
+    rows = _read(report, samples, [name for name in pd.unique(samples.labels) if name])
+    rows = rows.assign(place=_places(rows, samples, report), flagged=_say(True, rows, "is_label_issue", report))
+    rows = rows[rows["flagged"] & (rows["place"] != GONE)]
+    rows = rows[samples.labels[rows["place"]] == rows["source"].where(rows["source"] != "", rows["given"])]
+    labels = np.full(len(samples), "", object)
+    labels[rows["place"]] = rows["suggested"]
+    return labels
+
+
+def as_table(samples: Samples) -> pd.DataFrame:
+    """A corrections file that gives these samples the labels that they have."""
+    removed = samples.labels == REMOVED
+    table = pd.DataFrame({"id": samples.ids, "corrected_label": np.where(removed, "", samples.labels)})
+    return table.join(identity_columns(samples)).assign(remove=removed)
+
+
+def _new_classes(files: list[tuple[Path, pd.DataFrame]], known: list[str], notes: list[str]) -> list[str]:
+    """Those that a file marks as new, so that a slip never becomes one."""
+    marked = []
+    for path, rows in files:
+        labels = rows["decided"].where(rows["decided"] != "", rows["given"])[_say(True, rows, "new_class", path)]
+        marked += [label for label in labels if label not in ("", REMOVED, *known)]
+    new = list(respelled(pd.Series(marked, dtype=object)).unique())
+    if reserved := [name for name in new if plain(name) in NO_LABEL]:
+        raise ValueError(f"{reserved[0]!r} means no label, so it cannot be a new class. Give it another name.")
+    if new:
+        notes.append(f"New classes: {some(map(repr, new))}.")
+    return new
+
+
+def _with_spelling(rows: pd.DataFrame, new: list[str]) -> pd.DataFrame:
+    spelling, labels = {plain(name): name for name in new}, rows[["given", "decided"]]
+    used = set(labels.to_numpy().ravel()) - {REMOVED}
+    return rows.assign(**labels.replace({name: spelling[plain(name)] for name in used if plain(name) in spelling}))
+
+
+def _decisions(rows: pd.DataFrame, path: Path, samples: Samples, names: list[str], notes: list[str]) -> dict[Any, str]:
     """The right label by the sample's present id, for the rows of the file that show a decision."""
-    names = [name for name in pd.unique(samples.labels) if name]
-    rows = _read(path, samples, names)
     rows["place"] = _places(rows, samples, path) if len(rows) else GONE
     if (rows["fingerprint"] == "").any():
         rows = _with_sources(rows, samples, path)
@@ -49,26 +102,29 @@ def _decisions(path: Path, samples: Samples, notes: list[str]) -> dict[Any, str]
             f"{path} corrects no label. In a copy of labels.csv, change `given_label` where it is wrong and set "
             "`is_label_issue` to False where it is right; or list `id` and `corrected_label`."
         )
-    if (strange := ~rows["decided"].isin(["", *names])).any():
+    if (strange := ~rows["decided"].isin(["", REMOVED, *names])).any():
         raise ValueError(
             f"{path} has the label {rows['decided'][strange].iloc[0]!r}, which is not among the classes "
-            f"({some(names)}). Correct it, or remove that row."
+            f"({some(names)}). Correct it. If it is meant as a new class, write true in a column `new_class`."
         )
     rows = _applicable(rows[rows["decided"] != ""], samples, path, notes)
     rows = rows.assign(id=samples.ids[rows["place"]]).drop_duplicates(["id", "decided"])
     if (twice := rows["id"][rows["id"].duplicated()]).size:
-        raise ValueError(f"{path} gives {twice.iloc[0]} two different labels. Keep one of them.")
+        raise ValueError(f"{path} gives {twice.iloc[0]} two different labels, or removes it too. Keep one of them.")
     return dict(zip(rows["id"], rows["decided"], strict=True))
 
 
-def _read(path: Path, samples: Samples, names: list[str]) -> pd.DataFrame:
+def _read(path: Path, samples: Samples, names: list[str], table: pd.DataFrame | None = None) -> pd.DataFrame:
     """The file under fixed column names, with `""` for whatever it lacks."""
     own_key = [samples.key.name] if samples.key and samples.key.name.casefold() not in ("id", "row") else []
     identifiers = {"id": ["id"], "row": ["row"], "key": ["key", *own_key], "fingerprint": ["fingerprint"]}
-    table = read_table(path, [name for choices in identifiers.values() for name in choices]).apply(as_text)
+    if table is None:
+        table = read_table(path, [name for choices in identifiers.values() for name in choices])
+    table = table.apply(as_text)
 
     def column(choices: Sequence[str]) -> pd.Series:
-        name = next(filter(None, (find(choice, table.columns) for choice in choices)), None)
+        spellings = (spelling for choice in choices for spelling in (choice, choice.replace("_", " ")))
+        name = next(filter(None, (find(spelling, table.columns) for spelling in spellings)), None)
         return table[name].astype(object) if name else pd.Series("", table.index, object)
 
     rows = pd.DataFrame({name: column(choices) for name, choices in identifiers.items()})
@@ -80,15 +136,22 @@ def _read(path: Path, samples: Samples, names: list[str]) -> pd.DataFrame:
     labels = {"given": ["given_label"], "suggested": ["predicted_label"], "source": ["source_label"]}
     for name, choices in {**labels, "decided": DECISION_NAMES}.items():
         rows[name] = spelled_as(column(choices).replace(numbered), names)
-    rows = rows.assign(flag=column(["is_label_issue"]), quality=column(["label_quality"]))
+    if (rows[list(labels)] == "").all(axis=None) and (rows["decided"] == "").all():
+        others = (name for name in table if plain(name) not in (*MARKS, *identifiers, *map(plain, own_key)))
+        if misnamed := next((name for name in others if table[name].isin(names).any()), None):
+            raise ValueError(f"{path} has labels under {misnamed!r}. Call that column `corrected_label`, or delete it.")
+    rows = rows.assign(quality=column(["label_quality"]), **{name: column([name]) for name in MARKS})
+    rows["decided"] = rows["decided"].mask(_say(True, rows, "remove", path), REMOVED)
     return rows[(rows["given"] != "") | (rows["decided"] != "")].drop_duplicates()
 
 
-def _is_cleared(flags: pd.Series, path: Path) -> pd.Series:
+def _say(answer: bool, rows: pd.DataFrame, column: str, path: Path, among: pd.Series | None = None) -> pd.Series:
+    """Which rows give that answer in one of the `MARKS`. An empty cell gives neither."""
+    flags = rows[column] if among is None else rows[column].where(among, "")
     words, true, false = flags.str.casefold(), TRUE.casefold().split(), FALSE.casefold().split()
     if (strange := ~words.isin(["", *true, *false])).any():
-        raise ValueError(f"{path} has {flags[strange].iloc[0]!r} under `is_label_issue`. Write True or False there.")
-    return words.isin(false)
+        raise ValueError(f"{path} has {flags[strange].iloc[0]!r} under `{column}`. Write True or False there.")
+    return words.isin(true if answer else false)
 
 
 def _edits(rows: pd.DataFrame, path: Path) -> pd.Series:
@@ -98,7 +161,7 @@ def _edits(rows: pd.DataFrame, path: Path) -> pd.Series:
         return given
     edited = (given != rows["source"]) & (rows[["fingerprint", "source"]] != "").any(axis=1)
     doubted = ~edited & (rows["suggested"] != "") & (rows["suggested"] != given)
-    return given.where(edited | _is_cleared(rows["flag"].where(doubted, ""), path), "")
+    return given.where(edited | _say(False, rows, "is_label_issue", path, doubted), "")
 
 
 def _places(rows: pd.DataFrame, samples: Samples, path: Path) -> np.ndarray:
@@ -121,7 +184,7 @@ def _with_sources(rows: pd.DataFrame, samples: Samples, path: Path) -> pd.DataFr
     present = pd.Series(samples.labels[rows["place"]], rows.index, object).where(rows["place"] != GONE, given)
     reported = bare & (suggested != "") & (rows["source"] == "")
     quality = pd.to_numeric(rows["quality"].astype(str).str.replace(",", "."), errors="coerce")
-    cleared = _is_cleared(rows["flag"].where(reported, ""), path)
+    cleared = _say(False, rows, "is_label_issue", path, reported)
     flagged = (quality < 0.5) | (quality.isna() & ~cleared)
     untouched = reported & cleared & ~flagged & (given == suggested)  # An unflagged row's prediction is its label.
     before = rows["source"].where(rows["source"] != "", given.where(untouched | (rows["decided"] != ""), ""))

@@ -14,6 +14,7 @@ class Decisions {
     this.place = `${location.pathname} ${data.title}`;
     try {
       for (const key of Object.keys(localStorage)) this.adopt(key, localStorage.getItem(key));
+      this.adoptEarlierRelease(items);
       localStorage.setItem(Decisions.PREFIX, "null");
       localStorage.removeItem(Decisions.PREFIX);
     } catch {
@@ -26,6 +27,14 @@ class Decisions {
   adopt(key, text) {
     const entry = key?.startsWith(Decisions.PREFIX) && JSON.parse(text);
     return entry && this.isNews(entry) && this.entries.set(entry.uid, entry);
+  }
+
+  // Its page kept one list for a run, of ids and the numbers of classes.
+  adoptEarlierRelease(items) {
+    const chosen = new Map(JSON.parse(localStorage.getItem(`keras-jump ${this.data.run}`)));
+    for (const item of items.filter(({ uid, cells }) => chosen.has(cells.id) && !this.entries.has(uid))) {
+      this.write(item, this.data.classes[chosen.get(item.cells.id)]);
+    }
   }
 
   // An earlier run's page in this place counts too, unless corrections or the data itself have overtaken it.

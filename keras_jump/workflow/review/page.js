@@ -13,7 +13,7 @@ const queues = {
 };
 const isDecided = (item) => decisions.of(item.uid) !== null;
 const drawn = queues.spot();
-const filter = { queue: "flagged", given: "", suggested: "", undecided: false };
+const filter = { queue: Object.keys(queues).find((name) => queues[name]().length), given: "", suggested: "", undecided: false };
 const isBlind = () => filter.queue === "spot";
 let matching = [], cards = [], current = 0, enlarged = null;
 
@@ -55,7 +55,7 @@ function enlarge() {
   enlarged = cardOf(matching[current], views.inFull(matching[current]));
   byId("large-card").replaceChildren(enlarged.node);
   if (!byId("large").open) byId("large").showModal();
-  enlarged.node.focus();
+  Object.assign(enlarged.part("view"), { tabIndex: -1, title: "" }).focus(); // So that the keys scroll a long text.
 }
 
 // The controls are always set from `filter`, so that they cannot disagree with the cards.
@@ -126,8 +126,9 @@ function act(action, item, afterwards = () => {}) {
 }
 
 function isInSight(node) {
-  const { top, bottom } = node.getBoundingClientRect();
-  return byId("large").open || (top < innerHeight - 100 && bottom > byId("tools").getBoundingClientRect().bottom + 40);
+  const { top, bottom, height } = node.getBoundingClientRect(), below = byId("tools").getBoundingClientRect().bottom;
+  const shown = Math.min(bottom, innerHeight) - Math.max(top, below);
+  return byId("large").open || shown >= 0.9 * Math.min(height, innerHeight - below);
 }
 
 function advance() {

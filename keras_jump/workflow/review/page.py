@@ -2,20 +2,25 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 import numpy as np
 import pandas as pd
 
-from keras_jump.workflow.reading.samples import View
+from keras_jump.workflow.checking.identities import identity_columns
+from keras_jump.workflow.reading.samples import Samples, View
 from keras_jump.workflow.review import gallery, views
+from keras_jump.workflow.review.spreadsheet import FORMULA
 from keras_jump.workflow.scoring import Scores
 
 MOST_HELD = 2000  # The page itself holds this many views, so that it stays quick for a set of any size.
 MOST_CLASSES, MOST_PAIRS, MOST_IN_MATRIX = 200, 12, 16
+BROWSERS_SHOW = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".webp")
 CURVES = {"loss": "Loss on trusted samples", "trusted": "Share of samples trusted", "val_accuracy": "Test accuracy"}
 
 
@@ -29,11 +34,13 @@ class Page:
         facts: How the run was set up, by heading.
         run_id: Under which the browser remembers the reader's decisions.
         held_out: How good the model is on samples that it did not train on.
+        samples: Those of the report, if they say where each lies in the user's files.
+        removed: Those that the reader has left out before.
     """
 
     title: str
     report: pd.DataFrame
-    view: Callable[[int], View]
+    view: Callable[[int, int], View]
     class_names: Sequence[str]
     noise_rate: float
     test_accuracy: float | None
@@ -43,6 +50,8 @@ class Page:
     notes: Sequence[str]
     run_id: str
     held_out: Scores | None = None
+    samples: Samples | None = None
+    removed: Samples | None = None
 
     def write(self, path: Path) -> None:
         flagged = self.report[self.report["is_label_issue"]]
@@ -65,11 +74,18 @@ class Page:
         return table.sort_values("right", kind="stable")
 
     def _gallery(self, folder: Path) -> dict[str, Any]:
-        cards = gallery.cards(self.report, self.confirmed, None, MOST_HELD)
+        removed = identity_columns(self.removed).assign(id=self.removed.ids) if self.removed else None
+        cards = gallery.cards(self.report, self.confirmed, removed, MOST_HELD)
         cards = cards.assign(place=cards["id"].astype(str), link=None)
+        for samples, own in ((self.samples, ~cards["removed"]), (self.removed, cards["removed"])):
+            if samples:
+                rows = cards["row"][own].to_numpy()
+                cards.loc[own, "place"] = _places(samples, rows)
+                cards.loc[own, "link"] = [_link(samples.content.file(row), folder) for row in rows]
+        view = {False: self.view, True: self.removed.content.view if self.removed else self.view}
         wanted = [
-            views.Wanted(functools.partial(lambda row, side: self.view(row), row), held, False)
-            for row, held in zip(cards["row"], cards["held"], strict=True)
+            views.Wanted(functools.partial(view[is_removed], row), held, link is not None)
+            for is_removed, row, held, link in cards[["removed", "row", "held", "link"]].to_numpy()
         ]
         return views.write(wanted, folder, max(1, MOST_HELD / len(cards))) | {
             "run": self.run_id,
@@ -77,10 +93,33 @@ class Page:
             "classes": list(self.class_names),
             "sourceClasses": self.report.get("source_label", self.report["given_label"]).unique().tolist(),
             "identifying": list(cards.columns.intersection(gallery.IDENTIFYING)),
-            "formula": r"^(?=['=+\-@\t\r])(?![+-]?\d+$)",
+            "formula": FORMULA,
             "settled": cards["uid"][cards["earlier"].notna()].tolist(),
             "items": gallery.packed(cards),
         }
+
+
+def _places(samples: Samples, rows: np.ndarray) -> list[str]:
+    """Where the user finds each sample: its path, or its row as a spreadsheet numbers it, and its key."""
+    if samples.ids_are_paths:
+        return samples.ids[rows].tolist()
+    if samples.origin and samples.origin.skips:
+        places = [f"row {row + 1} of {file}" for file, row in samples.origin.in_files(samples.rows[rows]).to_numpy()]
+    else:
+        places = [f"position {number}" for number in samples.ids[rows]]
+    if key := samples.key:
+        return [f"{key.name} {value}, {place}" for value, place in zip(key.values[rows], places, strict=True)]
+    return places
+
+
+def _link(file: Path | None, folder: Path) -> str | None:
+    """Relative, so that it holds when the run and the data are moved together."""
+    if file is None or file.suffix.lower() not in BROWSERS_SHOW:
+        return None
+    try:
+        return quote(os.fsencode(file.resolve().relative_to(folder.resolve(), walk_up=True).as_posix()))
+    except ValueError:  # It is on another drive.
+        return file.resolve().as_uri()
 
 
 def _curve(title: str, values: Sequence[float]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Views {
   }
 
   drawn(item, view, brief) {
-    if (!view) return [element("p", { className: "cut" }, this.missing())];
+    if (!view) return [element("p", { className: "cut" }, view === null ? "This image cannot be read." : this.missing())];
     if (typeof view === "string") return [element("img", { src: view, alt: item.place })];
     const shown = brief ? this.columns.slice(0, CELLS_ON_CARD) : this.columns;
     const isCut = (text) => brief && text.length > LETTERS_ON_CARD;

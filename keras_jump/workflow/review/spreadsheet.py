@@ -5,11 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 QUOTE = "'"
+FORMULA = r"^(?=['=+\-@\t\r])(?![+-]?\d+$)"  # The page's script uses it too.
 
 
 def escaped(cells: pd.Series) -> pd.Series:
     """Puts a quote before what a spreadsheet would run as a formula, and before a quote."""
-    return cells.astype(str).str.replace(r"^(?=['=+\-@\t\r])(?![+-]?\d+$)", QUOTE, regex=True)
+    return cells.astype(str).str.replace(FORMULA, QUOTE, regex=True)
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:

@@ -32,7 +32,10 @@ def write(wanted: Sequence[Wanted], beside: Path, room: float) -> dict[str, Any]
     headings, held, parts = list[str](), list[Any](), list[str | None]()
 
     def brief_and_full(card: Wanted) -> tuple[Any, Any]:
-        view = card.view(side if card.linked else LARGE_SIDE)
+        try:
+            view = card.view(side if card.linked else LARGE_SIDE)
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+            return None, None  # A removed image may be one that cannot be read.
         if not isinstance(view, Image.Image):
             headings[:], cells = [name for name, _ in view], [cell for _, cell in view]
             return [cell if len(cell) <= letters else f"{cell[:letters]}…" for cell in cells], cells
