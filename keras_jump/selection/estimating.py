@@ -77,7 +77,9 @@ def _beside(
     if not settings.flatness or sample.num_classes == 2:  # Between two classes there is no likelier wrong label.
         return Estimate(drawn, drawn)
     richer = drawn.fitted(sample, [*ways, PLAUSIBLY])
-    if richer.log_likelihood - drawn.log_likelihood < least_gain:
+    lost = pairs.lost(sample.num_classes).mean()
+    is_outvoted = 1 - lost - richer.rates.sum() < lost  # Then it only stands in for a calibration that fits poorly.
+    if is_outvoted or richer.log_likelihood - drawn.log_likelihood < least_gain:
         return Estimate(drawn, drawn)
     if richer.explain(sample).in_candidates.max(0).mean() > settings.least_sureness:
         # A network's own mistakes look plausible too, so clean labels gain a little from such noise.
