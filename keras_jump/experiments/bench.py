@@ -45,7 +45,7 @@ def bench(
             takes `label_column`, `limit`, `epochs` and `batch_size`.
     """
     out, path = Path(out), Path(dataset)
-    if path.suffix.lower() in table_files.SUFFIXES:
+    if table_files.format_of(path):
         results = bench_table(dataset, noises, methods, out, seeds, on_result, **settings)
     elif settings.pop("label_column", None) is None:
         results = _bench_arrays(dataset, noises, methods or ("jump", "ce"), out, seeds, on_result, settings)
