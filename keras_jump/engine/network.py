@@ -144,7 +144,8 @@ class TwoHeads(Classifier):
         )
         self.hadamard_head.build((None, math.prod(shape[2:]) if len(shape) == 4 else shape[-1]))
         if self.settings.criterion == "single_loss":
-            self._start_as_in_pytorch([*self.hadamard_head.dense_layers, *[self.head] * self.owns_head])
+            own_head = [self.head] if self.owns_head else []
+            self._start_as_in_pytorch([*self.hadamard_head.dense_layers, *own_head])
 
     def _start_as_in_pytorch(self, dense_layers: Sequence[layers.Dense]) -> None:
         """The paper's rates were chosen for heads that start at about half of Keras's scale."""

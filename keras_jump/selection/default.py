@@ -113,12 +113,12 @@ class Default(Preset):
 
     def wanted(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The mask of the samples that an epoch of selection trains on."""
-        mastered = self.mastered(columns := self.table.columns())
+        needed = "variance", "belief", "given_share", "confirmed", "rival_belief"
+        mastered = self.mastered({name: self.table.column(name) for name in needed})
+        resting = mastered & (rng.random(len(labels)) < self.settings.rest_rate)
         # A pair or a review can tell a rejected label's class, which is then worth a step too.
-        relabelled = (columns["suggested_share"] >= self.settings.reject_below) & (labels >= 0)
-        return np.asarray(
-            (self.selected | relabelled) & ~(mastered & (rng.random(len(labels)) < self.settings.rest_rate))
-        )
+        relabelled = (self.table.column("suggested_share") >= self.settings.reject_below) & (labels >= 0)
+        return np.asarray((self.selected | relabelled) & ~resting)
 
     def _queue(self, verdicts: np.ndarray) -> None:
         flags = np.column_stack([self.table.column("flags")[:, 1:], verdicts])
@@ -153,7 +153,7 @@ class Default(Preset):
         seen = Evidence.of(scored, scored["label"], self.num_classes)
         places = np.searchsorted(self.watched, scored["id"])
         if self._follows_review:  # The network is now meant to disagree with the labels where they are wrong.
-            rows = {name: column[scored["id"]] for name, column in self.table.columns().items()}
+            rows = {n: self.table.column(n)[scored["id"]] for n in ("given_share", "suggested", "suggested_share")}
             shares = (seen.classes == rows["suggested"]) * rows["suggested_share"]
             shares[0] = rows["given_share"]
             fits[places], sharpness = held_out.fits_to_shares(seen, shares)
@@ -171,10 +171,11 @@ class Default(Preset):
         self.keep(noise)
         for_training = estimating.for_lessons(for_training, first=self.state.epochs_done == 0, settled=self._warmed_up)
 
-        explained = noise.explain(seen)
-        lessons = explained if for_training is noise and for_lessons is seen else for_training.explain(for_lessons)
         if review := decisions and self._review(seen, noise, decisions):
             explained = lessons = review.explain(seen)
+        else:
+            explained = noise.explain(seen)
+            lessons = explained if for_training is noise and for_lessons is seen else for_training.explain(for_lessons)
         self.run.put(follows_review=bool(review))
         beliefs = {"belief": explained.beliefs[0].clip(TINY), "rival_belief": explained.in_candidates[1:].T}
         self.table.set_rows(ids, **beliefs, rivals=scored["rivals"], variance=scored["variance"])

@@ -50,9 +50,8 @@ class Review:
             def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
                 logs = log_chances(weights)
                 slopes = np.bincount(places.ravel(), (values * (np.exp(logs) - is_true) * counted).ravel())
-                return weights @ weights / 2 - logs[
-                    is_true & counted
-                ].sum(), weights + slopes  # A standard normal prior.
+                prior = weights @ weights / 2  # Standard normal.
+                return prior - logs[is_true & counted].sum(), weights + slopes
 
             best = scipy.optimize.minimize(cost, np.zeros(len(keys)), method="L-BFGS-B", jac=True, tol=1e-5)
             return np.asarray(best.x)
