@@ -202,13 +202,15 @@ class JumpTeacher(SelectiveModel):
         """Row `k`, column `y`: the estimated share of true class `k` that is labelled `y`. Rows sum to 1."""
         return self._preset.report().noise_matrix(self.num_classes)
 
-    def pred_probs(self) -> np.ndarray:
+    def pred_probs(self, x: Any = None, y: Any = None, *, batch_size: int | None = None) -> np.ndarray:
         """Each training sample's class probabilities, `(samples, classes)` by id, as cleanlab takes them.
 
         They are calibrated, and what each sample's own label added to them is taken off. Under `"paper"` they
-        are plain averages over the training visits.
+        are plain averages over the training visits. Given `x` and `y`, they are those of rows not trained on.
         """
-        return self._preset.probabilities()
+        if x is None:
+            return self._preset.probabilities()
+        return self._preset.probabilities_of(HeldOut(x, y, None, self.state.classes, batch_size, None))
 
     @property
     def selected(self) -> np.ndarray:

@@ -17,10 +17,14 @@ from keras_jump.workflow.reading import opening
 from keras_jump.workflow.reading.arrays import Array
 from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.samples import Samples
-from keras_jump.workflow.review.corrections import corrected
+from keras_jump.workflow.review import corrections
 from keras_jump.workflow.review.spreadsheet import write_csv
 
 NEXT = {"a": "b", "b": "c", "c": "a"}
+
+
+def corrected(samples, paths, notes):
+    return corrections.corrected(samples, corrections.read_all(paths, samples), notes)
 
 
 def table(key=None):

@@ -19,7 +19,7 @@ from keras_jump.workflow.console import Console
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading.hints import Hints
 from keras_jump.workflow.reading.opening import read_test, read_unlabelled
-from keras_jump.workflow.review.corrections import corrected
+from keras_jump.workflow.review.corrections import corrected, read_all
 
 
 def names(table):
@@ -396,5 +396,5 @@ def test_images_in_parquet_from_training_to_review_and_prediction(tmp_path, monk
     decided = result.label_report().query("id == 4").assign(given_label="oak")
     moved = hub_shard(tmp_path, "moved.parquet", 100, 2)
     data = checked("", read(moved)[0], None, (), Options(), Console(False))
-    samples, trusted = corrected(data.samples, [save(tmp_path, "edited.xlsx", decided)], [])
+    samples, trusted = corrected(data.samples, read_all([save(tmp_path, "edited.xlsx", decided)], data.samples), [])
     assert list(np.flatnonzero(trusted)) == [2] and samples.labels[2] == "oak"

@@ -33,10 +33,10 @@ def run_on(data, root, decisions=None, **options):
     dataset = checked(str(data), read(data, **options)[0], None, files, Options(**options), Console(False))
     samples = dataset.samples
     report = pd.DataFrame({"id": samples.ids, "given_label": samples.labels, "predicted_label": "oak"})
-    report["is_label_issue"] = (report.index < 4) & ~dataset.confirmed
+    report["is_label_issue"] = (report.index < 4) & ~dataset.training.confirmed
     write_csv(report.join(identity_columns(samples)), write(root, "run/labels.csv", ""))
     record = {"identity": "", "result": {}, "inputs": {}, "choices": {}, "options": vars(Options(**options))}
-    RunFolder(root / "run").finish(record | dataset.stored())
+    RunFolder(root / "run").finish(record | {"origins": {"test": {}}} | dataset.stored())
     return root / "run"
 
 
@@ -234,3 +234,21 @@ def test_train_review_train_again_and_export(tmp_path):
     changes = kj.export(tmp_path / "run", tmp_path / "clean.csv", accept_suggestions=True, verbose=False)
     assert set(changes["id"]) == {0, 1, *report.index[report["is_label_issue"]]}
     assert len(read(tmp_path / "clean.csv")[0]) == 199
+
+
+def test_test_images_are_corrected_by_their_paths(tmp_path):
+    for split in ("train", "test"):
+        images(tmp_path / "data", split + "/{c}/{n}.png", 9)
+    out = exported(tmp_path / "data", tmp_path, "train/ash/0.png,,true,\ntest/ash/3.png,oak,,\n")
+    changed = contents(tmp_path / "data").keys() ^ contents(out).keys()
+    assert changed == {"train/ash/0.png", "test/ash/3.png", "test/oak/3.png", "changes.csv"}
+
+
+def test_the_test_arrays_of_an_npz_are_corrected_apart(tmp_path):
+    x, y = np.arange(24.0).reshape(12, 2), np.arange(12) % 3
+    np.savez(tmp_path / "d.npz", x_train=x, y_train=y, x_test=-x, y_test=y)
+    file = write(tmp_path, "c.csv", "id,corrected_label,remove,split\n0,,true,\n1,2,,test\n11,,true,Test\n")
+    kj.export(run_on(tmp_path / "d.npz", tmp_path), tmp_path / "clean.npz", corrections=file, verbose=False)
+    arrays = np.load(tmp_path / "clean.npz")
+    assert arrays["y_train"].tolist() == y[1:].tolist() and arrays["y_test"].tolist() == [0, 2, *y[2:11]]
+    assert arrays["x_train"].tolist() == x[1:].tolist() and arrays["x_test"].tolist() == (-x[:11]).tolist()

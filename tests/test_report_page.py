@@ -13,12 +13,15 @@ from PIL import Image
 from scipy.stats import binomtest
 
 from keras_jump.workflow.checking import identities
+from keras_jump.workflow.checking.dataset import Split
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.reading.arrays import Array
 from keras_jump.workflow.reading.opening import read_labelled
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table import Table
-from keras_jump.workflow.review.corrections import REMOVED, corrected
+from keras_jump.workflow.result import Result
+from keras_jump.workflow.review.corrections import REMOVED, by_split, corrected, read_all
+from keras_jump.workflow.review.gallery import Part
 from keras_jump.workflow.review.page import MOST_HELD, Page
 
 webdriver = pytest.importorskip("selenium.webdriver")
@@ -110,7 +113,9 @@ def rows(size=400, names=CLASSES):
     return labelled(Table(pd.DataFrame({"<b>": [f"<script>{row}" for row in range(size)]})), names)
 
 
-def write_page(path, samples, *, settled=(), removed=None, drawn=(), run="", share=0.3, names=CLASSES):
+def write_page(
+    path, samples, *, settled=(), removed=None, drawn=(), run="", share=0.3, names=CLASSES, found=None, test=None
+):
     """The first `share` are flagged, and the next class is suggested for each."""
     place = np.arange(size := len(samples))
     issue = (place < share * size) & ~np.isin(place, settled)
@@ -119,14 +124,21 @@ def write_page(path, samples, *, settled=(), removed=None, drawn=(), run="", sha
     report = report.assign(label_quality=place / size, is_label_issue=issue).join(identities.identity_columns(samples))
     if len(drawn):
         report["spot_order"] = pd.Index(drawn).get_indexer(place)
-    history, confirmed = {"loss": [2, 1, 0.5], "trusted": [1, 1, 1]}, samples.ids[list(settled)]
-    figures = 0.3, 0.9, history, confirmed, {"Data": "<u>"}, ["<s>"], f"{path}{run}"
-    Page("<i>", report, samples.content.view, names, *figures, samples=samples, removed=removed).write(path)
+    report = report.assign(**{"is_outlier": False, "copies_disagree": False, "original": place} | (found or {}))
+    result = Result(path.parent, list(names), size, int(issue.sum()), 0.3, 0.9)
+    parts = [Part(Split(samples, np.isin(place, settled), removed), report)]
+    if test:
+        own = report.head(len(test)).assign(
+            id=test.ids, **identities.identity_columns(test), original=place[: len(test)]
+        )
+        parts.append(Part(Split(test, np.zeros(len(test), bool)), own.assign(is_outlier=False, spot_order=-1)))
+    history = {"loss": [2, 1, 0.5], "trusted": [1, 1, 1]}
+    Page("<i>", result, parts, history, {"Data": "<u>"}, ["<s>"], f"{path}{run}").write(path)
     return path
 
 
 def decisions_in(file, samples):
-    after, confirmed = corrected(samples, [file], [])
+    after, confirmed = corrected(samples, read_all([file], samples), [])
     return {int(row): after.labels[row] for row in np.flatnonzero(confirmed)}
 
 
@@ -332,3 +344,29 @@ def test_long_class_names_leave_the_figures_in_sight(browser, path, width):
     hidden = browser.driver.execute_script(script)
     browser.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     assert hidden == [0, 0, 0]
+
+
+def test_copies_off_topic_samples_and_test_labels_are_decided_too(browser, path):
+    samples, test, place = rows(40), rows(2), np.arange(40)  # Both test samples are copies of training samples.
+    found = {
+        "original": np.where(place == 31, 30, place),
+        "copies_disagree": place // 2 == 15,
+        "is_outlier": place == 35,
+    }
+    browser.open(write_page(path, samples, found=found, test=test))
+    browser.click("#queues [value=copies]")
+    assert browser.texts("#gallery .finding")[:4] == [
+        f"Same as @a,31.png, which is labelled {CLASSES[3]}.",
+        f"Same as @a,30.png, which is labelled {CLASSES[2]}.",
+        "Same as test set: @a,0.png.",
+        "Same as @a,0.png.",
+    ]
+    browser.click("#queues [value=offTopic]")
+    browser.click("#gallery .remove")
+    browser.click("#queues [value=test]")
+    browser.click("#gallery .accept")
+    for_training, for_test = by_split(read_all([browser.download()], samples), samples, test, [])
+    after, decided = corrected(samples, for_training, [])
+    assert after.labels[decided].tolist() == [REMOVED] and decided[35]
+    after, decided = corrected(test, for_test, [], CLASSES)
+    assert after.labels[decided].tolist() == [CLASSES[1]] and decided[0]

@@ -67,10 +67,10 @@ def test_settings_are_stored_resolved_and_newer_versions_are_refused(tmp_path):
     make_teacher(preset="paper", head_width=None).save(tmp_path / "teacher.keras")
     with zipfile.ZipFile(tmp_path / "teacher.keras") as archive:
         config = json.loads(archive.read("config.json"))["config"]
-    assert "preset" not in config and config["format_version"] == 4
+    assert "preset" not in config and config["format_version"] == 5
     assert config["settings"].items() >= {"code_length": 32, "head_width": 512, "threshold": 0.001}.items()
     with pytest.raises(ValueError, match="Upgrade keras_jump"):
-        kj.JumpTeacher.from_config({**config, "format_version": 5})
+        kj.JumpTeacher.from_config({**config, "format_version": 6})
 
 
 def test_the_classifier_loads_without_keras_jump(tmp_path):

@@ -98,7 +98,15 @@ def test_corrected_and_confirmed_labels_are_trusted(table_run, tmp_path):
     table[::-1].to_csv(tmp_path / "sorted.csv", index=False)
     report = train(tmp_path / "sorted.csv", tmp_path / "run", corrections=tmp_path / "edited.csv").label_report()
     assert "2 labels are trusted" in (tmp_path / "run/run.json").read_text()
-    assert list(report)[5:] == ["spot_check", "key", "fingerprint", "source_label"]
+    assert list(report)[5:] == [
+        "spot_check",
+        "duplicate_of",
+        "is_outlier",
+        "copies_disagree",
+        "key",
+        "fingerprint",
+        "source_label",
+    ]
     fixed, kept, untouched = (report.set_index("key").loc[key] for key in edited["key"][:3])
     assert fixed["given_label"] == edited["predicted_label"][0].removeprefix("'") != fixed["source_label"]
     assert fixed["source_label"] == table["label"][int(fixed.name)] and fixed["id"] == 599 - int(fixed.name)

@@ -15,6 +15,8 @@ SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
 Shape = tuple[int, int, int]  # Height, width, channels.
+SKETCH_SIDE = 12
+SKETCH_BYTES = SKETCH_SIDE**2 + 2 * (SKETCH_SIDE // 3) ** 2
 
 
 def is_image(name: str) -> bool:
@@ -40,6 +42,12 @@ def fitted(image: Image.Image, shape: Shape, keep: float | None = None) -> np.nd
     if keep:
         image = ImageOps.fit(image, size, Image.Resampling.BILINEAR, bleed=(1 - keep) / 2)
     return np.asarray(image.resize(size, Image.Resampling.BILINEAR)).reshape(shape)
+
+
+def sketch(image: Image.Image) -> np.ndarray:
+    """`SKETCH_BYTES` that resizing and compression hardly change: the brightness, and more coarsely the colour."""
+    small = image.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.LANCZOS, reducing_gap=6).convert("YCbCr")
+    return np.concatenate([np.asarray(small)[..., 0].ravel(), np.asarray(small.reduce(3))[..., 1:].ravel()])
 
 
 def _decode(shape: Shape, keep: float | None, margin: int, path: Path) -> np.ndarray:

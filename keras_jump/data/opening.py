@@ -30,6 +30,7 @@ def open_training_data(
     sample_weight: Any,
     trusted: Any,
     reviewed: Mapping[int, ClassName] | pd.Series | None,
+    groups: Any,
 ) -> tuple[Source, Rows | None, np.ndarray | None]:
     """The source, the rows that `validation_split` took, and the mask of the ids that are trusted or reviewed."""
     for name, value in {"batch_size": batch_size, "steps_per_epoch": steps_per_epoch}.items():
@@ -65,6 +66,8 @@ def open_training_data(
             source.decisions = Decisions(compared, given[compared])
     _check_classes_present(source.record.labels, classes)
     size = len(source.record.labels)
+    if groups is not None:
+        source.groups = _first_of_each(groups, size + len(split_off or ()))[:size]
     confirmed = None if trusted is None else _as_mask(trusted, size + len(split_off or ()))[:size]
     if len(decided):
         confirmed = np.isin(np.arange(size), decided) | (False if confirmed is None else confirmed)
@@ -117,6 +120,17 @@ def _check_classes_present(labels: np.ndarray, classes: Classes) -> None:
             f"Every training label is {classes.display_names[labels[0]]!r}, and training needs two classes or more. "
             "If the rows are sorted by class, shuffle them before `validation_split` takes the last ones."
         )
+
+
+def _first_of_each(groups: Any, sample_count: int) -> np.ndarray:
+    """For each sample, the first one of its group. A missing value is in no group."""
+    values, ids = backend.to_numpy(groups), np.arange(sample_count)
+    if values.shape != ids.shape:
+        raise ValueError(
+            f"`groups` must hold one value for each of the {sample_count:,} samples. Received the shape {values.shape}"
+        )
+    _, first, places = np.unique(codes := pd.factorize(values)[0], return_index=True, return_inverse=True)
+    return np.where(codes < 0, ids, first[places])
 
 
 def _as_mask(trusted: Any, sample_count: int) -> np.ndarray:

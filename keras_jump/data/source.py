@@ -90,6 +90,7 @@ class Source(abc.ABC):
         one_hot: Whether the user's labels are one-hot.
         plain_steps: The steps in an epoch of plain Keras training.
         loads_slowly: Whether batches are worth loading in the background.
+        groups: For each id, the first id of its group, if the user gave any.
     """
 
     record: SampleRecord
@@ -99,6 +100,7 @@ class Source(abc.ABC):
     plain_steps: int
     loads_slowly = False
     decisions: Decisions | None = None
+    groups: np.ndarray | None = None
 
     def trained_a_batch(self, plan: EpochPlan) -> int:
         """How many of the samples in `plan.train` a batch holds."""

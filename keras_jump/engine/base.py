@@ -145,8 +145,9 @@ class SelectiveModel(keras.Model):
         *,
         trusted: Any = None,
         reviewed: Mapping[int, ClassName] | pd.Series | None = None,
+        groups: Any = None,
     ) -> keras.callbacks.History:
-        """Trains the model. The arguments are those of `keras.Model.fit`, and the last two.
+        """Trains the model. The arguments are those of `keras.Model.fit`, and the last three.
 
         A second `fit` on the same samples goes on from the first. On any others it keeps the
         weights and judges the samples from the start.
@@ -159,6 +160,8 @@ class SelectiveModel(keras.Model):
             trusted: One boolean a sample, true where the label is known to be right.
             reviewed: For arrays, the labels that a person has decided on, by row number, also where they agree with
                 `y`. They replace `y`'s and are trusted. A teacher also learns from them how the other labels go wrong.
+            groups: One value a sample. Those that share one, such as copies of a photo, are held out together, so
+                that they cannot vouch for each other. A run keeps the groups that it began with.
         """
         self._check_compiled()
         state, method = self.state, self._method
@@ -175,6 +178,7 @@ class SelectiveModel(keras.Model):
             sample_weight=sample_weight,
             trusted=trusted,
             reviewed=reviewed,
+            groups=groups,
         )
         classes = Classes(in_training.count, in_training.names)  # Kept only once the data has passed its checks.
         validate, held = None, split_off if validation_data is None else validation_data

@@ -103,7 +103,7 @@ class Outputs(NamedTuple):
 
 
 class Target(NamedTuple):
-    """The class probabilities to train each row towards, the row's weight, and the sample that they are of."""
+    """The class probabilities to train each row towards, the row's weight, and the id that decides its judge."""
 
     classes: Tensor
     weights: Tensor

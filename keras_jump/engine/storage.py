@@ -15,7 +15,7 @@ from keras_jump.engine.hub import positions
 from keras_jump.engine.method import Method
 from keras_jump.engine.state import State
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def _check_version(version: int) -> None:

@@ -22,9 +22,9 @@ from keras_jump.data.ids import with_ids
 from keras_jump.data.source import Request
 from keras_jump.system import hardware
 from keras_jump.teacher import JumpTeacher
+from keras_jump.workflow.features.likeness import Likeness
 from keras_jump.workflow.predicting import predict
-from keras_jump.workflow.reading.arrays import Array
-from keras_jump.workflow.review.page import Page
+from keras_jump.workflow.review import copies, outliers
 from keras_jump.workflow.training import train
 
 Cases = Iterator[tuple[str, int, Callable[[], Any]]]  # A name, a size, and what to time.
@@ -73,10 +73,9 @@ def _python_cases(count: int, folder: Path) -> Cases:
     yield "predict", count, lambda: teacher.predict(x, batch_size=BATCH, verbose=0)
     yield "label_report", count, teacher.label_report
     yield "save", count, lambda: teacher.save(folder / "teacher.keras")
-    report = teacher.label_report().astype({"given_label": str, "predicted_label": str})
-    names, view = list(map(str, range(CLASSES))), Array(x).view
-    page = Page("", report, view, names, 0.5, None, teacher.history.history, [], {}, [], "")
-    yield "report.html", count, lambda: page.write(folder / "report.html")
+    wide = np.tanh(x @ np.random.default_rng(0).standard_normal((32, 768), "float32") / 4)
+    likeness = Likeness(np.arange(count), wide, by_angle=True, looks=wide)
+    yield "copies and outliers, 768 features", count, lambda: outliers.isolation(likeness, copies.originals(likeness))
 
     request = Request(array_rows(x, y, None, teacher.state.classes)[0], np.arange(BATCH), BATCH)
     rows = max(BATCH, count**3 // 10**8)  # Ten thousand, then ten million.

@@ -21,7 +21,7 @@ from keras_jump.experiments import scores, stock, table_peers
 from keras_jump.system.files import replacing, sole_use
 from keras_jump.teacher import JumpTeacher
 from keras_jump.workflow import fitting
-from keras_jump.workflow.checking.dataset import Dataset, checked
+from keras_jump.workflow.checking.dataset import Dataset, Split, checked
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.features.choosing import make_plan, stored_inputs
 from keras_jump.workflow.options import Options
@@ -98,7 +98,7 @@ def _case(path: Path, noise: str, seed: int, label_column: str | None, limit: in
     training = dataclasses.replace(whole, labels=labels).where(~is_test & (np.cumsum(~is_test) <= (limit or np.inf)))
     data = checked(path.name, training, whole.where(is_test), (), chosen, Console(False))
     assert data.test is not None
-    return Case(dataclasses.replace(data, test=None), data.test, truth[data.samples.ids], chosen)
+    return Case(dataclasses.replace(data, testing=None), data.test, truth[data.samples.ids], chosen)
 
 
 def _train(case: Case, **options: Any) -> Outcome:
@@ -118,7 +118,7 @@ def _reviewed(case: Case, count: int) -> Outcome:
     turns = spot_check.order(pd.Series(samples.fingerprints), case.options.seed)
     decided = turns.between(0, count - 1).to_numpy()
     samples = dataclasses.replace(samples, labels=np.where(decided, case.truth, samples.labels))
-    data = dataclasses.replace(case.data, samples=samples, confirmed=decided)
+    data = dataclasses.replace(case.data, training=Split(samples, decided))
     probabilities, report = _train(dataclasses.replace(case, data=data))
     assert report is not None
     return probabilities, report[~decided[report["id"]]]

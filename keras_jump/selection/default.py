@@ -17,9 +17,13 @@ from keras_jump.selection.judging import Judgement, View
 from keras_jump.selection.noise_model import Explanation, NoiseModel
 from keras_jump.selection.preset import Lesson, Preset
 from keras_jump.selection.report import conclusions, likeliest_rival
-from keras_jump.selection.review import Review
+from keras_jump.selection.review import Review, firmer
 
 UNKNOWN = 1  # Stored in place of NaN, which has no business among a model's weights. No fit is above 0.
+
+
+def _groups(batch: Batch, stored: TableRows) -> Tensor:
+    return batch.ids - ops.cast(stored["after"], "int32")
 
 
 class Default(Preset):
@@ -30,9 +34,12 @@ class Default(Preset):
     """
 
     def blank_row(self) -> Arrays:
-        """A visit teaches the label with the weight `given_share`, and the `suggested` class with `suggested_share`."""
-        row = {**super().blank_row(), **zeros("taught", "suggested_share"), "given_share": np.ones((), "float32")}
-        return {**row, "flags": np.ones_like(row["flags"])}
+        """A visit teaches the label with the weight `given_share`, and the `suggested` class with `suggested_share`.
+
+        A sample stands `after` the first of its group by so many ids.
+        """
+        row = super().blank_row() | zeros("taught", "suggested_share", "after")
+        return row | {"given_share": np.ones((), "float32"), "flags": np.ones_like(row["flags"])}
 
     def blank_run(self) -> Arrays:
         return {
@@ -55,7 +62,7 @@ class Default(Preset):
         # A sample that rests in some epochs counts for those too, so that resting changes nothing on average.
         rests = ops.cast(self.mastered(stored), "float32") * self.run.tensor("selecting") * self.settings.rest_rate
         total = given + suggested
-        return Target(shares / (total[:, None] + TINY), batch.weights * total / (1 - rests), batch.ids)
+        return Target(shares / (total[:, None] + TINY), batch.weights * total / (1 - rests), _groups(batch, stored))
 
     def mastered(self, rows: TableRows) -> Tensor:
         """Whether both heads have learned the label, or the classifier what takes a rejected one's place.
@@ -72,7 +79,8 @@ class Default(Preset):
         return {"variance": self.network.bit_variance(outputs, given), "taught": stored["taught"] + push}
 
     def scores(self, batch: Batch, outputs: Outputs) -> TableRows:
-        return self.seen_closely(batch, outputs, ops.softmax(outputs.of_judges(batch.ids)))
+        logits = outputs.of_judges(_groups(batch, self.table.read(batch.ids)))
+        return self.seen_closely(batch, outputs, ops.softmax(logits))
 
     # Before an epoch.
 
@@ -80,21 +88,35 @@ class Default(Preset):
         super().begin_run(epochs, confirmed)
         vars(self).pop("watched", None)
 
+    @property
+    def groups(self) -> np.ndarray:
+        """For each id, the first of its group."""
+        return np.arange(self.table.size) - self.table.column("after").astype("int64")
+
     @functools.cached_property
     def watched(self) -> np.ndarray:
         """The ids that are scored after every epoch. No member judges a sample that it trained on, so any will do."""
         assert self.state.record is not None
-        share = 1.0 if self.settings.members > 1 else float(self.run.get("held_share")) + 1e-6
-        ids = held_out.choose(self.state.record.labels, share, self.settings.most_held, self.state.seed)
-        return np.asarray(ids[self.table.column("confirmed")[ids] == 0])
+        labels, settings, alone = self.state.record.labels, self.settings, self.settings.members == 1
+        share, groups = float(self.run.get("held_share")) + 1e-6, self.groups
+        if not alone:
+            share, groups = 1.0, np.arange(len(labels))
+        firsts = np.where(groups == np.arange(len(labels)), labels, -1)
+        chosen = held_out.choose(firsts, share, settings.most_held, self.state.seed)
+        chosen = np.setdiff1d(chosen, groups[self.table.column("confirmed") > 0])
+        ids = np.flatnonzero(np.isin(groups, chosen) & (labels >= 0))
+        return np.asarray(ids[estimating.spread(len(ids), settings.most_held)])
 
     @property
     def held_out(self) -> np.ndarray:
         if (record := self.state.record) is None:
             return super().held_out
-        return record.labels >= 0 if self.settings.members > 1 else np.isin(np.arange(self.table.size), self.watched)
+        groups = self.groups
+        return np.asarray((record.labels >= 0) & (self.settings.members > 1 or np.isin(groups, groups[self.watched])))
 
     def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> list[EpochPlan]:
+        if source.groups is not None and self.state.epochs_done == 0:
+            self.table.set_columns(after=np.arange(self.table.size) - source.groups)
         harmed = self.settings.warmup_epochs is None and self.run.get("epochs_overfitted") + self.run.get("memorising")
         if not self.selecting and (self.state.epochs_done >= self.run.get("warmup_epochs") or harmed):
             self.start_selecting()
@@ -104,7 +126,8 @@ class Default(Preset):
             self._queue(self.verdicts())
         train = self.wanted(source.record.labels, rng) if self.selecting else available.copy()
         if self.settings.members == 1:
-            train[self.watched] = available[self.watched] = False
+            held = self.held_out
+            train[held] = available[held] = False
         return [EpochPlan(train if (train & available).any() else available)]
 
     def verdicts(self) -> np.ndarray:
@@ -153,9 +176,9 @@ class Default(Preset):
         seen = Evidence.of(scored, scored["label"], self.num_classes)
         places = np.searchsorted(self.watched, scored["id"])
         if self._follows_review:  # The network is now meant to disagree with the labels where they are wrong.
-            rows = {n: self.table.column(n)[scored["id"]] for n in ("given_share", "suggested", "suggested_share")}
-            shares = (seen.classes == rows["suggested"]) * rows["suggested_share"]
-            shares[0] = rows["given_share"]
+            quality, suggested = (self.table.column(name)[scored["id"]] for name in ("quality", "suggested"))
+            shares = (seen.classes == suggested) * (1 - quality)
+            shares[0] = quality
             fits[places], sharpness = held_out.fits_to_shares(seen, shares)
             return fits, sharpness
         noise = self.kept_noise(labels).fitted(seen)
@@ -172,7 +195,7 @@ class Default(Preset):
         for_training = estimating.for_lessons(for_training, first=self.state.epochs_done == 0, settled=self._warmed_up)
 
         if review := decisions and self._review(seen, noise, decisions):
-            explained = lessons = review.explain(seen)
+            lessons = firmer(explained := review.explain(seen))
         else:
             explained = noise.explain(seen)
             lessons = explained if for_training is noise and for_lessons is seen else for_training.explain(for_lessons)
@@ -194,7 +217,8 @@ class Default(Preset):
 
         seen, held = Evidence.of(scored, labels, self.num_classes), np.ones(len(ids), bool)
         if settings.members == 1:
-            held, taught = np.isin(ids, self.watched), self.table.column("taught")[ids] * (labels >= 0)
+            held, taught = self.held_out[ids], self.table.column("taught")[ids] * (labels >= 0)
+            taught = held_out.with_copies(taught, self.groups[ids], labels)
             judgement = judging.of_flattered_evidence(seen, estimate, taught, held, counted, settings)
         else:
             judgement = judging.of_fair_evidence(seen, estimate)

@@ -12,7 +12,7 @@ from keras_jump.selection.pairs import Pairs
 from keras_jump.settings import Settings
 
 SHARPER = 4  # What `_crisp` multiplies the sharpness by.
-FIRMER = 2  # And `for_lessons`.
+FIRMER = 2  # And `for_lessons`, and the lessons that follow a review.
 
 
 class Estimate(NamedTuple):

@@ -19,6 +19,11 @@ def choose(labels: np.ndarray, share: float, most: int, seed: int) -> np.ndarray
     return np.sort(shuffled[chosen[np.argsort(turns[chosen], kind="stable")[:most]]])
 
 
+def with_copies(taught: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """What each label was taught, by its own sample and by the others of its group that have it."""
+    return np.asarray(pd.Series(taught).groupby([groups, labels]).transform("sum"))
+
+
 def own_influence(evidence: Evidence, taught: np.ndarray, held: np.ndarray, deviations: float) -> tuple[float, float]:
     """By how much a label's score rose for each unit that it `taught`, and what the evidence is still worth.
 

@@ -72,7 +72,9 @@ class Preset(Method):
     def migrated(self, stored: Arrays, version: int) -> Arrays:
         if version < 3:
             return migration.from_beliefs(stored, self.blank_row(), self.blank_run(), self.settings, self.num_classes)
-        return stored | {"run.follows_review": np.zeros((), "float32")} if "run.presumed" in stored else stored
+        if "run.presumed" not in stored:  # The paper's preset, or a teacher that has not trained.
+            return stored
+        return {"run.follows_review": np.zeros((), "float32"), "table.after": 0 * stored["table.taught"]} | stored
 
     # Within a step.
 
@@ -186,13 +188,15 @@ class Preset(Method):
         return self.table.column("quality") < 0.5
 
     def report_on(self, held: HeldOut) -> Report:
-        """On rows that were not trained on. They are taken to be as noisy as ours, unless they clearly are not."""
+        """On rows that were not trained on. They are taken to be as noisy as ours, unless they show otherwise."""
         noise, scored = self.kept_noise(self._judged_labels()), self.steps.score(held, "judge_step")
         seen = Evidence.of(scored, scored["label"], self.num_classes)
         own = estimating.estimate(seen, self.settings).for_report
-        # Their own model is fitted to them, with a number for each class.
-        gain = np.log(own.explain(seen).likelihoods / noise.explain(seen).likelihoods).sum() - self.num_classes
-        noise = own if 2 * gain > self.settings.deviations**2 and not self.nothing_learned else noise
+        gain = np.log(own.explain(seen).likelihoods / noise.explain(seen).likelihoods).sum()
+        # Noise that their own model shows has earned its place. Where it shows less, a few rows may just hide it,
+        # and that model has had a number for each class to fit them with.
+        needed = 0 if own.rates.sum() > noise.rates.sum() else self.num_classes + self.settings.deviations**2 / 2
+        noise = own if gain > needed and not self.nothing_learned else noise
         quality, suggested = conclusions(seen, noise.explain(seen)).values()
         return Report(scored["id"], scored["label"], quality, suggested, scored["belief"], quality < 0.5)
 
@@ -201,6 +205,10 @@ class Preset(Method):
         labels, columns = self._judged_labels(), self.table.columns()
         dense = Evidence.of(columns, labels, self.num_classes).dense()
         return np.where(columns["belief"][:, None] > 0, dense, 1 / self.num_classes)
+
+    def probabilities_of(self, held: HeldOut) -> np.ndarray:
+        scored = self.steps.score(held, "judge_step")
+        return Evidence.of(scored, scored["label"], self.num_classes).dense()[np.argsort(scored["id"], kind="stable")]
 
     def _judged_labels(self) -> np.ndarray:
         if self.state.record is None or not self.table.column("belief").any():

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
+from keras_jump.selection.estimating import FIRMER
 from keras_jump.selection.evidence import TINY, Evidence
 from keras_jump.selection.noise_model import Explanation, NoiseModel
 from keras_jump.selection.pairs import looked_up
@@ -69,6 +70,12 @@ class Review:
         features = _features(evidence, explained, start)
         scores = start + sum(looked_up(self.keys, self.weights, keys) * values for keys, values in features)
         return explained._replace(from_class=scipy.special.softmax(scores, axis=0), drawn=np.zeros(len(evidence)))
+
+
+def firmer(explained: Explanation) -> Explanation:
+    """For training. A share of each wrong label, however small, would teach the pattern that they follow."""
+    powers = explained.from_class**FIRMER
+    return explained._replace(from_class=powers / powers.sum(0))
 
 
 def _includes_usual_samples(seen: Evidence, truth: np.ndarray, deviations: float) -> bool:

@@ -17,7 +17,17 @@ from keras_jump.workflow.reading.opening import Data, read_labelled
 from keras_jump.workflow.reading.samples import Samples
 from keras_jump.workflow.reading.table_files import format_of
 from keras_jump.workflow.review.cleaned import Cleaned
-from keras_jump.workflow.review.corrections import REMOVED, as_paths, as_table, corrected, suggestions
+from keras_jump.workflow.review.corrections import (
+    REMOVED,
+    TEST,
+    Files,
+    as_paths,
+    as_table,
+    by_split,
+    corrected,
+    read_all,
+    suggestions,
+)
 from keras_jump.workflow.review.spreadsheet import escaped, write_csv
 from keras_jump.workflow.run_folder import RunFolder
 
@@ -55,10 +65,10 @@ def export(
         raise ValueError(f"{folder.path} has no decisions to apply. Pass --corrections, or --accept-suggestions.")
     _check_free(target, source)
     hints = Options(**record.get("options", {})).hints(record["format_version"])
-    samples = read_labelled(source, hints, [], wants_test=False)[0]
-    merged = identities.identified(labels.with_one_spelling(samples, Console(False)).inspected(console))
+    samples, test = read_labelled(source, hints, [], wants_test="test" in record.get("origins", {}))
     with console.noting() as notes:
-        after, decided = corrected(merged, [*stored, *files], notes, stored)
+        for_training, for_test = by_split([*stored, *read_all(files, samples)], samples, test, notes)
+        after, decided = corrected(merged := _identified(samples, console), for_training, notes)
         if accept_suggestions:
             suggested = suggestions(merged, folder.existing("labels.csv"))
             after = dataclasses.replace(after, labels=np.where(decided | (suggested == ""), after.labels, suggested))
@@ -66,12 +76,36 @@ def export(
             cleaned = Cleaned(source, samples.labels, after, hints, notes)
             cleaned.write(copy := _made(Path(scratch, "copy")), console)
             changes = _changes(after, decided, cleaned)
+            if test and for_test:
+                names = sorted(set(after.labels) - {"", REMOVED})
+                after, decided = corrected(_identified(test, console, names), for_test, notes, names)
+                cleaned = _test_within(copy, cleaned, after)
+                cleaned.write(copy := _made(Path(scratch, "second")), console)
+                changes = pd.concat([changes, _changes(after, decided, cleaned, names).assign(split=TEST)])
+                changes = changes.fillna({"split": ""}).reset_index(drop=True)
             listed = _put_in_place(copy, changes, target)
     removed = int(changes["remove"].sum())
     console.say(
         f"Wrote {target}: {len(changes) - removed:,} labels changed, {removed:,} samples removed. See {listed}."
     )
     return changes
+
+
+def _identified(samples: Samples, console: Console, classes: list[str] | None = None) -> Samples:
+    spelled = labels.spelled_like(samples, classes) if classes else labels.with_one_spelling(samples, Console(False))
+    return identities.identified(spelled.inspected(console))
+
+
+def _test_within(copy: Path, training: Cleaned, decided: Samples) -> Cleaned:
+    """The test samples of a copy, in which removed training rows may have moved them."""
+    source = copy
+    if isinstance(training.source, pd.DataFrame) or training.source.is_file():
+        name = "data" if isinstance(training.source, pd.DataFrame) else training.source.stem
+        source = next(path for path in copy.iterdir() if path.stem == name and path.is_file())
+    test = read_labelled(source, training.hints, [])[1]
+    assert test is not None and len(test) == len(decided)
+    moved = dataclasses.replace(decided, content=test.content, rows=test.rows, origin=test.origin)
+    return Cleaned(source, test.labels, moved, training.hints, training.notes)
 
 
 def _source(record: dict[str, Any], data: Data | None, folder: RunFolder) -> Path | pd.DataFrame:
@@ -84,16 +118,16 @@ def _source(record: dict[str, Any], data: Data | None, folder: RunFolder) -> Pat
     return Path(place)
 
 
-def _stored_decisions(record: dict[str, Any], files: list[Path], folder: RunFolder) -> dict[Path, pd.DataFrame]:
+def _stored_decisions(record: dict[str, Any], files: list[Path], folder: RunFolder) -> Files:
     """Those that the run was trained with, as a corrections file."""
     if "decisions" not in record and "Corrections" in record["choices"] and not files:
         raise ValueError(
             f"{folder.path} is of a release that did not keep its corrections. Pass them as --corrections."
         )
     if not record.get("decisions"):
-        return {}
-    table = pd.DataFrame(record["decisions"]).assign(new_class=True)  # The run has checked their spelling.
-    return {folder.path / "run.json": table.apply(escaped)}
+        return []
+    table = pd.DataFrame(record["decisions"]).fillna("")
+    return [(folder.path / "run.json", table.assign(new_class=True).apply(escaped))]  # The run checked the spelling.
 
 
 def _check_free(target: Path, source: Path | pd.DataFrame | None) -> None:
@@ -112,11 +146,11 @@ def _made(folder: Path) -> Path:
     return folder
 
 
-def _changes(after: Samples, decided: np.ndarray, cleaned: Cleaned) -> pd.DataFrame:
+def _changes(after: Samples, decided: np.ndarray, cleaned: Cleaned, classes: Sequence[str] = ()) -> pd.DataFrame:
     changes = as_table(after).assign(decided_by=np.where(decided, "you", "model"))
     if cleaned.new_paths is not None:
         changes["new_path"] = cleaned.new_paths
-    is_new = ~pd.Index(after.labels).isin([REMOVED, *set(after.source_labels)])
+    is_new = ~pd.Index(after.labels).isin([REMOVED, *classes, *set(after.source_labels)])
     changes.insert(changes.columns.get_loc("remove") + 1, "new_class", is_new)
     return changes[after.labels != after.source_labels].reset_index(drop=True)
 

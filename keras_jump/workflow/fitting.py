@@ -1,5 +1,6 @@
 """Trains what a plan describes."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from keras_jump.workflow.checking.dataset import Dataset
 from keras_jump.workflow.console import Console, TrainingBar
 from keras_jump.workflow.features.plan import Learner, Plan
 from keras_jump.workflow.options import Options
+from keras_jump.workflow.review import copies, outliers
 
 PATIENCE = 5
 
@@ -38,40 +40,62 @@ def epochs_for(count: int, batch_size: int) -> int:
     return int(np.clip(20_000 // math.ceil(count / batch_size), 10, 30))
 
 
-def fit(plan: Plan, data: Dataset, options: Options, console: Console, callbacks: Sequence[Any]) -> JumpTeacher:
-    samples, test = data.samples, data.test
-    start = _first_stage(plan.first_stage, data, options, console) if plan.first_stage else None
-    x, x_test = plan.features(samples, console), test and plan.features(test, console)
-    learner, teacher = _teacher(plan, x, start, data, options)
-    size = options.batch_size or batch_size_for(len(samples), learner.largest_batch)
-    epochs = options.epochs or learner.epochs or epochs_for(len(samples), size)
+@dataclasses.dataclass(frozen=True)
+class Fitted:
+    """A trained teacher, and what else its features showed.
+
+    Attributes:
+        originals: For the training samples and then the test samples, the first one that each is a copy of.
+        isolation: For the same, how far each is from its neighbours.
+    """
+
+    teacher: JumpTeacher
+    originals: np.ndarray
+    isolation: np.ndarray
+    x_test: Any
+    test_batch_size: int
+
+
+def fit(plan: Plan, data: Dataset, options: Options, console: Console, callbacks: Sequence[Any]) -> Fitted:
+    parts, first, start = [split.samples for split in data.splits], plan.first_stage or plan, None
+    features = [first.features(part, console) for part in parts]
+    originals = copies.originals(likeness := first.likeness(parts, features))
+    isolation, groups = outliers.isolation(likeness, originals), copies.as_groups(originals[: len(data.samples)])
+    del likeness
+    labels = _labels(data) | {"groups": groups}
+    if plan.first_stage:
+        start = _first_stage(first, features[0], labels, data, options)
+        features = [plan.features(part, console) for part in parts]
+    learner, teacher = _teacher(plan, features[0], start, data, options)
+    size = options.batch_size or batch_size_for(len(data.samples), learner.largest_batch)
+    epochs = options.epochs or learner.epochs or epochs_for(len(data.samples), size)
     console.fact("Training", f"up to {epochs} epochs in batches of {size}, on {cluster.description()}")
+    fitted = Fitted(teacher, originals, isolation, features[-1] if data.test else None, size if learner.slow else 1024)
     teacher.fit(
-        x,
+        features[0],
         batch_size=size,
         epochs=epochs,
         verbose=0,
         callbacks=[*callbacks, Patience(), TrainingBar(console, learner.slow and not backend.gpu_capability())],
-        validation_data=test and (x_test, test.labels),
-        validation_batch_size=size if learner.slow else 1024,
-        **_labels(data),
+        validation_data=data.test and (fitted.x_test, data.test.labels),
+        validation_batch_size=fitted.test_batch_size,
+        **labels,
     )
-    return teacher
+    return fitted
 
 
 def _labels(data: Dataset) -> dict[str, Any]:
     """For `fit`: the data's own labels, and the decisions on them. One that names no class now has nothing to teach."""
-    samples = data.samples
-    compared = data.confirmed & pd.Index(samples.source_labels).isin(data.class_names)
+    samples, confirmed = data.samples, data.training.confirmed
+    compared = confirmed & pd.Index(samples.source_labels).isin(data.class_names)
     given = np.where(compared, samples.source_labels, samples.labels)
-    return {"y": given, "reviewed": pd.Series(samples.labels)[compared], "trusted": data.confirmed}
+    return {"y": given, "reviewed": pd.Series(samples.labels)[compared], "trusted": confirmed}
 
 
-def _first_stage(plan: Plan, data: Dataset, options: Options, console: Console) -> keras.Model:
+def _first_stage(plan: Plan, x: Any, labels: dict[str, Any], data: Dataset, options: Options) -> keras.Model:
     """A short run that shows nothing and keeps no checkpoint."""
-    x, size = plan.features(data.samples, console), batch_size_for(len(data.samples))
-    teacher = _teacher(plan, x, None, data, options)[1]
-    teacher.fit(x, batch_size=size, epochs=epochs_for(len(x), size), verbose=0, callbacks=[Patience()], **_labels(data))
+    size, teacher = batch_size_for(len(x)), _teacher(plan, x, None, data, options)[1]
+    teacher.fit(x, batch_size=size, epochs=epochs_for(len(x), size), verbose=0, callbacks=[Patience()], **labels)
     with cluster.scope():
         return teacher.classifier()
 

@@ -13,9 +13,9 @@ from typing import Any
 from keras_jump.system.files import replacing
 from keras_jump.workflow.reading.folders import has_images
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 RESULTS = ("model.keras", "labels.csv", "report.html")
-OUTPUTS = (*RESULTS, "tensorboard", "run.json", "checkpoint")
+OUTPUTS = (*RESULTS, "test_labels.csv", "tensorboard", "run.json", "checkpoint")
 RECORDED = ("format_version", "identity", "result", "inputs", "choices")
 TRAIN_AGAIN = "Restore it from a copy, or run `train` again with --overwrite."
 
@@ -55,8 +55,9 @@ class RunFolder:
             inside = any(way(path) in way(self.path).parents for way in (Path.resolve, Path.absolute))
             if inside and has_images(self.path):
                 raise ValueError(f"{self.path} holds some of the images of {path}. Choose another folder for --out.")
-        if (labels := self.path / "labels.csv").is_file() and b"predicted_label" not in labels.read_bytes()[:200]:
-            raise ValueError(f"{labels} is not from a run, and would be written over. Choose another folder for --out.")
+        for table in (self.path / "labels.csv", self.path / "test_labels.csv"):
+            if table.is_file() and b"predicted_label" not in table.read_bytes()[:200]:
+                raise ValueError(f"{table} is not from a run, and would be written over. Choose another --out.")
         if self.path.is_file():
             raise ValueError(f"{self.path} is a file. --out must be a folder.")
 

@@ -39,6 +39,7 @@ def train(
 ) -> Result:
     """Trains a classifier on files, and writes `model.keras`, `labels.csv`, `report.html` and `tensorboard/`.
 
+    With a test set it also writes `test_labels.csv`.
     The same call again goes on where a stopped run was, and leaves a finished one as it is.
 
     Args:
@@ -46,7 +47,7 @@ def train(
             data frame; an `.npz`; or the name of a TFDS set.
         out: The folder to write.
         test: Labelled data of the same kind, to measure the model on. It takes the place of any test split in `data`.
-        corrections: Edited copies of `labels.csv`, or files from the report. Their labels are trusted.
+        corrections: Edited copies of either table, or files from the report. Their labels are trusted.
         overwrite: Whether to replace another run in `out`.
         verbose: Whether to print the choices and the progress.
         **options: `label_column`, `id_column`, `image_column`, `labels_from`, `encoding`, `sheet`, `header`,
@@ -90,8 +91,8 @@ def train_on(data: Dataset, folder: RunFolder, options: Options, console: Consol
         resume = _checkpoints(folder, data.identity, plan, overwrite)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Nothing could be learned")  # It becomes a note.
-            teacher = fit(plan, data, options, console, [SelectionMonitor(folder.path / "tensorboard"), resume])
-            return write(teacher, plan, data, options, folder, console)
+            fitted = fit(plan, data, options, console, [SelectionMonitor(folder.path / "tensorboard"), resume])
+            return write(fitted, plan, data, options, folder, console)
 
 
 def _checkpoints(folder: RunFolder, identity: str, plan: Plan, overwrite: bool) -> Resume:

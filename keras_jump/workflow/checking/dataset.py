@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,35 @@ from keras_jump.workflow.console import Console
 from keras_jump.workflow.options import Options
 from keras_jump.workflow.reading.names import some
 from keras_jump.workflow.reading.samples import Samples
-from keras_jump.workflow.review.corrections import REMOVED, as_table, corrected
+from keras_jump.workflow.review.corrections import REMOVED, TEST, Files, as_table, by_split, corrected, read_all
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """The training or the test samples, with a person's decisions applied.
+
+    Attributes:
+        confirmed: The mask of the samples whose labels they have checked.
+        removed: The samples that they have left out.
+    """
+
+    samples: Samples
+    confirmed: np.ndarray
+    removed: Samples | None = None
+
+    @classmethod
+    def of(cls, usable: Samples, decided: Samples) -> Self:
+        is_removed = decided.labels == REMOVED
+        return cls(usable, pd.Index(usable.ids).isin(decided.ids), decided.where(is_removed) or None)
+
+    def decisions(self) -> list[dict[Any, Any]]:
+        """As the rows of a corrections file."""
+        parts = filter(None, (self.samples.where(self.confirmed), self.removed))
+        return [row for part in parts for row in as_table(part).to_dict("records")]
+
+    def corrections(self) -> str:
+        removed = f", and {len(self.removed):,} samples are removed" if self.removed else ""
+        return f"{self.confirmed.sum():,} labels are trusted{removed}" if self.confirmed.any() or removed else ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,32 +49,40 @@ class Dataset:
     """Samples that can all be used, with one spelling for each class.
 
     Attributes:
-        confirmed: The mask of the samples whose labels a person has checked.
         identity: Equal for the same data, labels and options.
-        removed: The samples that a person has left out.
     """
 
     title: str
-    samples: Samples
-    test: Samples | None
+    training: Split
+    testing: Split | None
     class_names: list[str]
-    confirmed: np.ndarray
     identity: str
-    removed: Samples | None = None
+
+    @property
+    def samples(self) -> Samples:
+        return self.training.samples
+
+    @property
+    def test(self) -> Samples | None:
+        return self.testing.samples if self.testing else None
+
+    @property
+    def splits(self) -> list[Split]:
+        return list(filter(None, (self.training, self.testing)))
 
     def describe(self, console: Console) -> None:
         held, names = f"; {len(self.test):,} test samples" if self.test else "", self.class_names
         console.fact("Data", f"{len(self.samples):,} samples of {len(names):,} classes ({some(names)}){held}")
-        if self.confirmed.any() or self.removed:
-            removed = f", and {len(self.removed):,} samples are removed" if self.removed else ""
-            console.fact("Corrections", f"{self.confirmed.sum():,} labels are trusted{removed}")
+        for heading, split in zip(("Corrections", "Test corrections"), self.splits, strict=False):
+            if text := split.corrections():
+                console.fact(heading, text)
 
     def stored(self) -> dict[str, Any]:
         """For `run.json`: where the data lies, if that is a file or a folder, and every decision on it."""
-        decided = filter(None, (self.samples.where(self.confirmed), self.removed))
-        decisions = [row for part in decided for row in as_table(part).to_dict("records")]
+        on_test = [row | {"split": TEST} for row in self.testing.decisions()] if self.testing else []
         is_stored = self.samples.origin and Path(self.title).exists()
-        return {"data": str(Path(self.title).absolute()) if is_stored else None, "decisions": decisions}
+        place = str(Path(self.title).absolute()) if is_stored else None
+        return {"data": place, "decisions": self.training.decisions() + on_test}
 
 
 def checked(
@@ -59,11 +95,19 @@ def checked(
     labels.class_names(samples.labels, source)  # Labels that are no classes are refused before any file is read.
     samples = identities.identified(labels.with_one_spelling(samples, console).inspected(console))
     with console.noting() as notes:
-        samples, decided = corrected(samples, corrections, notes)
-    decided_ids, is_removed = samples.ids[decided], samples.labels == REMOVED
-    removed, samples = samples.where(is_removed) if is_removed.any() else None, samples.where(~is_removed)
-    samples = labels.admitted(samples, console, unlabelled_too=options.preset == "semi").readable(console)
-    names, confirmed = labels.class_names(samples.labels, source), pd.Index(samples.ids).isin(decided_ids)
-    test = test and labels.of_known_classes(test.inspected(console).readable(console), names, console)
-    identity = identities.run_identity(options, samples, confirmed, test)
-    return Dataset(title, samples, test, names, confirmed, identity, removed)
+        for_training, for_test = by_split(read_all(corrections, samples), samples, test, notes)
+        samples, decided = corrected(samples, for_training, notes)
+    kept = samples.where(samples.labels != REMOVED)
+    kept = labels.admitted(kept, console, unlabelled_too=options.preset == "semi").readable(console)
+    training, names = Split.of(kept, samples.where(decided)), labels.class_names(kept.labels, source)
+    testing = _checked_test(test, for_test, names, console) if test else None
+    parts = [(split.samples, split.confirmed) for split in (training, testing) if split]
+    return Dataset(title, training, testing, names, identities.run_identity(options, parts))
+
+
+def _checked_test(test: Samples, files: Files, names: list[str], console: Console) -> Split | None:
+    test = identities.identified(labels.spelled_like(test, names).inspected(console))
+    with console.noting() as notes:
+        test, decided = corrected(test, files, notes, names)
+    kept = labels.of_known_classes(test.where(test.labels != REMOVED).readable(console), names, console)
+    return Split.of(kept, test.where(decided)) if kept else None

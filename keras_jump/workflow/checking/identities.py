@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,16 +27,21 @@ def identity_columns(samples: Samples) -> pd.DataFrame:
     return pd.DataFrame({**key, "fingerprint": samples.fingerprints, "source_label": samples.source_labels})
 
 
-def run_identity(options: Options, samples: Samples, confirmed: np.ndarray, test: Samples | None) -> str:
-    """Equal for the same data, labels and options. Run folders hold it, so the recipe must not change."""
+def run_identity(options: Options, parts: Sequence[tuple[Samples, np.ndarray]]) -> str:
+    """Equal for the same data, labels and options. Run folders hold it, so the recipe must not change.
+
+    Args:
+        parts: The training samples and any test samples, each with the mask of those that are confirmed.
+    """
     changed = {name: value for name, value in vars(options).items() if value and value != getattr(Options, name)}
     changed = {name: value for name, value in changed.items() if name not in SHOWN_BY_THE_DATA}
     digest = hashlib.blake2b(repr(sorted((k, str(value)) for k, value in changed.items())).encode(), digest_size=12)
     found = []
-    for part in filter(None, (samples, test)):
+    for part, _ in parts:
         held, facts = part.content.identity()
         digest.update(repr([part.ids.tolist(), part.labels.tolist()]).encode())
         digest.update(held)
         found.append(facts)
-    digest.update(found[0] + confirmed.tobytes())
+    digest.update(found[0] + parts[0][1].tobytes())
+    digest.update(b"".join(confirmed.tobytes() for _, confirmed in parts[1:] if confirmed.any()))
     return digest.hexdigest()

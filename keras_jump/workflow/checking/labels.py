@@ -70,9 +70,12 @@ def _are_amounts(labels: np.ndarray, names: list[str]) -> bool:
     return bool((values % 1 > 0).mean() > 0.25 or np.median(pd.Series(labels).value_counts()) <= RARE)
 
 
-def of_known_classes(test: Samples, names: list[str], console: Console) -> Samples | None:
-    labels = respelled(pd.Series(test.labels, dtype=object), names)
-    if not (known := labels.isin(names).to_numpy()).all():
-        strange = some(repr(label) if label else "no label" for label in labels[~known].unique())
+def spelled_like(test: Samples, names: list[str]) -> Samples:
+    return dataclasses.replace(test, labels=respelled(pd.Series(test.labels, dtype=object), names).to_numpy(object))
+
+
+def of_known_classes(test: Samples, names: list[str], console: Console) -> Samples:
+    if not (known := pd.Index(test.labels).isin(names)).all():
+        strange = some(repr(label) if label else "no label" for label in pd.unique(test.labels[~known]))
         console.note(f"Left out {(~known).sum():,} test samples whose labels no training sample has: {strange}.")
-    return dataclasses.replace(test, labels=labels.to_numpy(object)).where(known) if known.any() else None
+    return test.where(known)

@@ -12,6 +12,7 @@ from keras_jump.backend import Tensor
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.features import numbers, texts
 from keras_jump.workflow.features.encoders import Encoder
+from keras_jump.workflow.features.likeness import Vectors, side_by_side
 from keras_jump.workflow.features.plan import Learner
 from keras_jump.workflow.features.tables import SAMPLE_ROWS, TableInputs, Tables, VectorInputs
 from keras_jump.workflow.reading.samples import Samples
@@ -62,6 +63,17 @@ class Experts(Tables):
         if self.encoder:
             blocks |= {f"meaning_{key}": self.encoder.features(values[key], console) for key in self.text_keys}
         return blocks
+
+    def vectors(self, x: Any) -> tuple[Vectors, Vectors]:
+        from sklearn.preprocessing import OneHotEncoder, normalize
+
+        pieces = [x[f"pieces_{key}"] for key in self.text_keys]
+        blocks = [normalize(x[f"meaning_{key}"]) for key in self.text_keys] if self.encoder else [*pieces]
+        if "numbers" in x:
+            blocks.append(x["numbers"])
+        if "categories" in x:
+            blocks.append(OneHotEncoder(dtype="float32").fit_transform(x["categories"].clip(max=ONE_HOT)))
+        return (topics := side_by_side(blocks)), side_by_side(pieces) if pieces else topics
 
     def learner(self, x: Any, num_classes: int, seed: int, start: keras.Model | None) -> Learner:
         keras.utils.set_random_seed(seed)

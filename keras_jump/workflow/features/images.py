@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -18,6 +19,7 @@ from keras_jump.workflow.console import Console
 from keras_jump.workflow.features import pretrained
 from keras_jump.workflow.features.feature_cache import FeatureCache
 from keras_jump.workflow.features.image_inputs import ImageInputs
+from keras_jump.workflow.features.likeness import Likeness, of_images, stacked
 from keras_jump.workflow.features.plan import Learner, Plan, fine_tuner, probe_learner
 from keras_jump.workflow.features.resizing import for_any_size
 from keras_jump.workflow.options import Options
@@ -53,6 +55,10 @@ class Images(Plan):
         parts = batches(raw, len(raw), 256)
         return np.concatenate([self.front.predict_on_batch(part).astype("float16") for part in parts])
 
+    def likeness(self, parts: Sequence[Samples], features: Sequence[Any]) -> Likeness:
+        sketches = stacked([part.content.sketches() for part in parts])
+        return of_images(stacked([part.content.digests() for part in parts]), sketches)
+
     def served(self, classifier: keras.Model) -> keras.Model:
         return for_any_size(super().served(classifier), self.inputs)
 
@@ -84,6 +90,9 @@ class Frozen(Images):
 
     def features(self, samples: Samples, console: Console) -> np.ndarray:
         return self.cache.features(self.inputs.of(samples), console)
+
+    def likeness(self, parts: Sequence[Samples], features: Sequence[Any]) -> Likeness:
+        return dataclasses.replace(super().likeness(parts, features), topics=stacked(features), by_angle=True)
 
     def learner(self, x: Any, num_classes: int, seed: int, start: keras.Model | None) -> Learner:
         return probe_learner(x, num_classes, seed, self.members)

@@ -14,6 +14,7 @@ from keras_jump import backbones, backend
 from keras_jump.engine import surgery
 from keras_jump.settings import Settings
 from keras_jump.workflow.console import Console
+from keras_jump.workflow.features.likeness import Likeness
 from keras_jump.workflow.reading.samples import Content, Samples
 
 
@@ -85,6 +86,10 @@ class Plan(abc.ABC):
     @abc.abstractmethod
     def learner(self, x: Any, num_classes: int, seed: int, start: keras.Model | None) -> Learner:
         """A new learner for the features `x`. `start` is the first stage's classifier."""
+
+    @abc.abstractmethod
+    def likeness(self, parts: Sequence[Samples], features: Sequence[Any]) -> Likeness:
+        """Of the training samples and any test samples. A plan that has a `first_stage` leaves this to it."""
 
     def served(self, classifier: keras.Model) -> keras.Model:
         """The whole model, from raw inputs to probabilities."""

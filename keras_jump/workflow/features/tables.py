@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from keras import layers, ops
 
@@ -17,6 +18,7 @@ from keras_jump.data.inputs import batches
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.features import numbers, texts
 from keras_jump.workflow.features.columns import Column
+from keras_jump.workflow.features.likeness import Likeness, Vectors, of_texts, stacked, without_coincidences
 from keras_jump.workflow.features.plan import Inputs, Learner, Plan, vector_learner
 from keras_jump.workflow.reading.arrays import Array
 from keras_jump.workflow.reading.names import as_text, tidy
@@ -124,16 +126,30 @@ class Tables(Plan):
             return numbers.scaled(layers.Flatten()(self.raw), self.sample.reshape(len(self.sample), -1))
         if not (keys := self.keys_of("number", "date")):
             return None
-        stacked = ops.stack([self.raw[key] for key in keys], axis=1)
+        joined = ops.stack([self.raw[key] for key in keys], axis=1)
         sample = np.column_stack([self.sample[key] for key in keys])
         if dated := [keys.index(key) for key in self.keys_of("date")]:
             calendar = numbers.calendar(len(dated))
-            stacked = ops.concatenate([stacked, calendar(ops.take(stacked, dated, axis=1))], axis=1)
+            joined = ops.concatenate([joined, calendar(ops.take(joined, dated, axis=1))], axis=1)
             sample = np.hstack([sample, ops.convert_to_numpy(calendar(sample[:, dated]))])
-        return numbers.scaled(stacked, sample)
+        return numbers.scaled(joined, sample)
 
     def values_of(self, samples: Samples) -> Any:
         return self.values if samples is self.samples else self.inputs.of(samples)
+
+    def likeness(self, parts: Sequence[Samples], features: Sequence[Any]) -> Likeness:
+        values, (topics, looks) = stacked(list(map(self.values_of, parts))), self.vectors(stacked(features))
+        if not self.columns:
+            return Likeness(without_coincidences(pd.DataFrame(values.reshape(len(values), -1))), topics, looks=looks)
+        cells, keys = pd.DataFrame(values), self.keys_of("text")
+        if not keys:
+            return Likeness(without_coincidences(cells), topics)
+        text = np.array([" ".join(" | ".join(row).split()) for row in zip(*map(values.get, keys), strict=True)], object)
+        return of_texts(text, cells.drop(columns=keys), topics, looks)
+
+    def vectors(self, x: Any) -> tuple[Vectors, Vectors]:
+        """From the learner's features, the `topics` and the `looks` of a `Likeness`."""
+        return x, x
 
     def computed(self, model: keras.Model, values: Any, sparse: Sequence[str]) -> dict[str, Any]:
         """The named outputs of a model on `raw`, of which those that are mostly zeros are kept `sparse`."""

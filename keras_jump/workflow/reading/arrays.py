@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from keras_jump.data.images import sketch
 from keras_jump.data.labels import minus_one_is_a_mark
 from keras_jump.data.npz import load_npz
 from keras_jump.workflow.reading.names import as_text, find, some
@@ -57,6 +58,13 @@ class Array(Content):
         image = Image.fromarray(own.astype("uint8").squeeze())
         image.thumbnail((side, side))
         return image
+
+    def sketches(self) -> np.ndarray:
+        pixels = self.pixels
+        assert pixels is not None
+        black, white = (0, 255) if pixels.dtype == "uint8" else (float(pixels.min()), float(pixels.max()))
+        as_bytes = (((own - black) * (255 / (white - black or 1))).round().astype("uint8") for own in pixels)
+        return np.stack([sketch(Image.fromarray(own.squeeze())) for own in as_bytes])
 
     def digests(self) -> np.ndarray:
         return np.fromiter((digest(row.tobytes()) for row in self.values), "int64")

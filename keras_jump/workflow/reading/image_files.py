@@ -14,13 +14,14 @@ import numpy as np
 from PIL import Image
 
 from keras_jump.data.files import FileRows, decoders
-from keras_jump.data.images import Shape, image_rows, open_image
+from keras_jump.data.images import SKETCH_BYTES, Shape, image_rows, open_image, sketch
 from keras_jump.system import cluster
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.reading.names import some
 from keras_jump.workflow.reading.samples import THUMBNAIL_SIDE, Content, Samples, View, digest
 
-HEIGHT, WIDTH, COLOUR, CHECKSUM, DIGEST = range(5)
+HEIGHT, WIDTH, COLOUR, CHECKSUM, DIGEST, SKETCH = range(6)
+FACTS = SKETCH + SKETCH_BYTES // 8  # The sketch fills the last columns.
 CHUNK = 256
 MOST_NAMED = 20
 
@@ -37,7 +38,7 @@ class EncodedImages(Content):
 
     root: Path
     names: np.ndarray
-    facts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, DIGEST + 1), "int64"))
+    facts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, FACTS), "int64"))
 
     @abc.abstractmethod
     def encoded(self, row: int) -> bytes: ...
@@ -61,6 +62,9 @@ class EncodedImages(Content):
         image.thumbnail((side, side))
         return image
 
+    def sketches(self) -> np.ndarray:
+        return np.ascontiguousarray(self.facts[:, SKETCH:]).view("uint8")
+
     def digests(self) -> np.ndarray:
         return self.facts[:, DIGEST]
 
@@ -69,7 +73,7 @@ class EncodedImages(Content):
 
     def inspected(self, console: Console, *, alone: bool = False) -> Self:
         def inspect(rows: np.ndarray) -> np.ndarray:
-            facts = np.zeros((len(rows), DIGEST + 1), "int64")
+            facts = np.zeros((len(rows), FACTS), "int64")
             for part in console.chunks("Checking images", len(rows), CHUNK):
                 found = decoders().map(self._inspect, rows[part])
                 facts[part] = [row for row, _ in found]
@@ -103,7 +107,7 @@ class EncodedImages(Content):
             content = self.encoded(row)
             with Image.open(io.BytesIO(content)) as header:
                 width, height = header.size
-            pixels = np.asarray(open_image(io.BytesIO(content), 64))
+            pixels = np.asarray(image := open_image(io.BytesIO(content), 64))
         except FileNotFoundError:
             fault = "missing"
         except Image.UnidentifiedImageError:
@@ -112,8 +116,9 @@ class EncodedImages(Content):
             fault = str(error).rstrip(".")
         else:
             has_colour = pixels.ndim == 3 and np.ptp(pixels[::3, ::3], axis=2).max() > 8
-            return (height, width, int(has_colour), zlib.crc32(pixels.tobytes()), digest(content)), ""
-        return (0, 0, 0, 0, digest(self._place(row) if content is None else content)), fault
+            facts = height, width, int(has_colour), zlib.crc32(pixels.tobytes()), digest(content)
+            return (*facts, *sketch(image).view("int64").tolist()), ""
+        return (0, 0, 0, 0, digest(self._place(row) if content is None else content), *[0] * (FACTS - SKETCH)), fault
 
     def _place(self, row: int) -> bytes:
         """Stands in for the content of an image that is missing."""

@@ -43,6 +43,10 @@ class Content(abc.ABC):
         """The sample's own file, if it has one."""
         return None
 
+    def sketches(self) -> np.ndarray:
+        """Of images: a row each, by which its copies are known."""
+        raise NotImplementedError
+
     @abc.abstractmethod
     def digests(self) -> np.ndarray:
         """A 64-bit hash of each sample. Users keep files that hold these, so the recipes must never change."""

@@ -29,7 +29,7 @@ CHUNK = 256
 
 @dataclasses.dataclass
 class Cleaned:
-    """All that no decision touches is copied as it is, such as a test split.
+    """All that no decision touches is copied as it is, such as another split.
 
     Attributes:
         spelled: Each sample's label as the source spells it.
@@ -145,7 +145,8 @@ class Cleaned:
             y.flat[changed] = values
         arrays[name] = y.astype(str) if y.dtype == object else y
         for key, array in arrays.items():
-            if array.shape[:1] == labels.shape and key != "class_names" and role_of(key) not in HELD:
+            is_ours = key != "class_names" and (role_of(key) in HELD) == (role_of(name) in HELD)
+            if is_ours and array.shape[:1] == labels.shape:
                 arrays[key] = array[labels != REMOVED]
         np.savez_compressed(target, allow_pickle=False, **arrays)
 

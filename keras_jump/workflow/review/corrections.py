@@ -1,7 +1,8 @@
 """The labels that a person has checked."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from keras_jump.workflow.reading.table_files import read_table
 from keras_jump.workflow.review import matching
 from keras_jump.workflow.review.matching import GONE, spelled_as
 
+type Files = Sequence[tuple[Path, pd.DataFrame]]
+TEST = "test"  # In the column `split`.
 BY_PATH = "Give each sample's `id` as labels.csv has it."
 REMOVED = " (removed)"  # Stands for the label of a sample to leave out. No class's name starts with a space.
 DECISION_NAMES = ("corrected_label", "correction", "label")
@@ -31,16 +34,36 @@ def as_paths(files: str | Path | Sequence[str | Path]) -> list[Path]:
     return [Path(path) for path in ([files] if isinstance(files, str | Path) else files)]
 
 
+def read_all(paths: Sequence[Path], samples: Samples) -> Files:
+    names = [name for choices in _identifiers(samples).values() for name in choices]
+    return [(path, read_table(path, names)) for path in paths]
+
+
+def by_split(files: Files, samples: Samples, test: Samples | None, notes: list[str]) -> tuple[Files, Files]:
+    """The files' rows on training samples, and on test samples: those that say so, or name an image of only that."""
+    for_training, for_test = [], []
+    test_paths = list(set(test.ids) - set(samples.ids)) if files and test and test.ids_are_paths else []
+    for path, table in files:
+        is_test = _column(table, ["split"]).map(plain) == TEST
+        if test_paths:
+            is_test |= spelled_as(_column(table, ["id"]), [*test_paths, *samples.ids]).isin(test_paths)
+        if is_test.any() and not test:
+            notes.append(f"{path.name}: skipped {is_test.sum():,} rows on test samples, as the data has none.")
+        for_test += [(path, table[is_test])] if test and is_test.any() else []
+        for_training += [] if is_test.any() and is_test.all() else [(path, table[~is_test])]
+    return for_training, for_test
+
+
 def corrected(
-    samples: Samples, paths: Sequence[Path], notes: list[str], held: Mapping[Path, pd.DataFrame] | None = None
+    samples: Samples, tables: Files, notes: list[str], classes: Sequence[str] = ()
 ) -> tuple[Samples, np.ndarray]:
     """The samples with the files' labels or `REMOVED`, and the mask of those that were decided on.
 
-    `held` has the tables of any files that have been read already.
+    Besides their own, they may be given these `classes`.
     """
     labels, confirmed = samples.labels.copy(), np.zeros(len(samples), bool)
-    known = [name for name in pd.unique(samples.labels) if name]
-    files = [(path, _read(path, samples, known, (held or {}).get(path))) for path in paths]
+    known = [name for name in dict.fromkeys([*classes, *pd.unique(samples.labels)]) if name]
+    files = [(path, _understood(table, path, samples, known)) for path, table in tables]
     new = _new_classes(files, known, notes)
     for path, rows in files:
         decisions = _decisions(_with_spelling(rows, new), path, samples, known + new, notes)
@@ -55,7 +78,8 @@ def corrected(
 
 def suggestions(samples: Samples, report: Path) -> np.ndarray:
     """The label that labels.csv suggests for each sample that it flags, if that is still as it was; or else `""`."""
-    rows = _read(report, samples, [name for name in pd.unique(samples.labels) if name])
+    (_, table), *_ = read_all([report], samples)
+    rows = _understood(table, report, samples, [name for name in pd.unique(samples.labels) if name])
     rows = rows.assign(place=_places(rows, samples, report), flagged=_say(True, rows, "is_label_issue", report))
     rows = rows[rows["flagged"] & (rows["place"] != GONE)]
     rows = rows[samples.labels[rows["place"]] == rows["source"].where(rows["source"] != "", rows["given"])]
@@ -71,7 +95,7 @@ def as_table(samples: Samples) -> pd.DataFrame:
     return table.join(identity_columns(samples)).assign(remove=removed)
 
 
-def _new_classes(files: list[tuple[Path, pd.DataFrame]], known: list[str], notes: list[str]) -> list[str]:
+def _new_classes(files: Files, known: list[str], notes: list[str]) -> list[str]:
     """Those that a file marks as new, so that a slip never becomes one."""
     marked = []
     for path, rows in files:
@@ -114,19 +138,21 @@ def _decisions(rows: pd.DataFrame, path: Path, samples: Samples, names: list[str
     return dict(zip(rows["id"], rows["decided"], strict=True))
 
 
-def _read(path: Path, samples: Samples, names: list[str], table: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The file under fixed column names, with `""` for whatever it lacks."""
+def _identifiers(samples: Samples) -> dict[str, list[str]]:
     own_key = [samples.key.name] if samples.key and samples.key.name.casefold() not in ("id", "row") else []
-    identifiers = {"id": ["id"], "row": ["row"], "key": ["key", *own_key], "fingerprint": ["fingerprint"]}
-    if table is None:
-        table = read_table(path, [name for choices in identifiers.values() for name in choices])
-    table = table.apply(as_text)
+    return {"id": ["id"], "row": ["row"], "key": ["key", *own_key], "fingerprint": ["fingerprint"]}
 
-    def column(choices: Sequence[str]) -> pd.Series:
-        spellings = (spelling for choice in choices for spelling in (choice, choice.replace("_", " ")))
-        name = next(filter(None, (find(spelling, table.columns) for spelling in spellings)), None)
-        return table[name].astype(object) if name else pd.Series("", table.index, object)
 
+def _column(table: pd.DataFrame, choices: Sequence[str]) -> pd.Series:
+    """The first of these that the table has, as text, or else `""` in every row."""
+    spellings = (spelling for choice in choices for spelling in (choice, choice.replace("_", " ")))
+    name = next(filter(None, (find(spelling, table.columns) for spelling in spellings)), None)
+    return as_text(table[name]).astype(object) if name else pd.Series("", table.index, object)
+
+
+def _understood(table: pd.DataFrame, path: Path, samples: Samples, names: list[str]) -> pd.DataFrame:
+    """The file under fixed column names, with `""` for whatever it lacks."""
+    identifiers, column = _identifiers(samples), functools.partial(_column, table)
     rows = pd.DataFrame({name: column(choices) for name, choices in identifiers.items()})
     if (rows == "").all(axis=None):
         raise ValueError(f"{path} has no column 'id'. Its columns are: {some(table.columns, 12)}.")
@@ -137,8 +163,9 @@ def _read(path: Path, samples: Samples, names: list[str], table: pd.DataFrame | 
     for name, choices in {**labels, "decided": DECISION_NAMES}.items():
         rows[name] = spelled_as(column(choices).replace(numbered), names)
     if (rows[list(labels)] == "").all(axis=None) and (rows["decided"] == "").all():
-        others = (name for name in table if plain(name) not in (*MARKS, *identifiers, *map(plain, own_key)))
-        if misnamed := next((name for name in others if table[name].isin(names).any()), None):
+        ours = (*MARKS, "split", *identifiers, *map(plain, identifiers["key"]))
+        others = (name for name in table if plain(name) not in ours)
+        if misnamed := next((name for name in others if column([name]).isin(names).any()), None):
             raise ValueError(f"{path} has labels under {misnamed!r}. Call that column `corrected_label`, or delete it.")
     rows = rows.assign(quality=column(["label_quality"]), **{name: column([name]) for name in MARKS})
     rows["decided"] = rows["decided"].mask(_say(True, rows, "remove", path), REMOVED)

@@ -1,6 +1,6 @@
 // One sample with its choices. A `blind` card shows nothing of what the model thinks.
 class Card {
-  constructor(item, { blind, view, decisions, act }) {
+  constructor(item, { blind, copies, view, decisions, act }) {
     Object.assign(this, { item, decisions, suggested: blind || item.suggested === item.given ? null : item.suggested });
     this.node = byId("card").content.firstElementChild.cloneNode(true);
     this.node.ariaLabel = item.place;
@@ -9,6 +9,12 @@ class Card {
     if (!blind && item.earlier === null) {
       this.part("chance").textContent = `${Math.min(99, Math.round(100 * (1 - item.quality)))}% likely wrong`;
     }
+    const twin = copies.find((other) => other.given !== item.given) ?? copies[0];
+    const findings = [
+      twin && `Same as ${twin.place}${twin.given === item.given ? "" : `, which is labelled ${twin.given}`}.`,
+      item.offTopic && "May be off-topic.",
+    ];
+    if (!blind) this.part("finding").textContent = findings.filter(Boolean).join(" ");
     this.part("keep span").textContent = item.given || "no label";
     this.part("keep").disabled = !item.given;
     this.part("accept span").textContent = this.suggested;

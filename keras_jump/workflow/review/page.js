@@ -9,9 +9,13 @@ const queues = {
   flagged: () => items.filter((item) => item.flagged),
   spot: () => items.filter((item) => item.turn >= 0).sort((one, other) => one.turn - other.turn),
   unflagged: () => items.filter((item) => item.runnerUp),
+  copies: () => items.filter((item) => item.copyTurn >= 0).sort((one, other) => one.copyTurn - other.copyTurn),
+  offTopic: () => items.filter((item) => item.offTopic),
+  test: () => items.filter((item) => item.inTest),
   decided: () => items.filter((item) => isDecided(item)),
 };
 const isDecided = (item) => decisions.of(item.uid) !== null;
+const copiesOf = Map.groupBy(queues.copies(), (item) => item.original);
 const drawn = queues.spot();
 const filter = { queue: Object.keys(queues).find((name) => queues[name]().length), given: "", suggested: "", undecided: false };
 const isBlind = () => filter.queue === "spot";
@@ -24,7 +28,8 @@ async function unpacked(text) {
 }
 
 function cardOf(item, view) {
-  return new Card(item, { blind: isBlind(), view, decisions, act });
+  const copies = (copiesOf.get(item.original) ?? []).filter((other) => other !== item);
+  return new Card(item, { blind: isBlind(), copies, view, decisions, act });
 }
 
 function showMore() {
@@ -90,7 +95,7 @@ function showDecisions() {
   for (const tab of byId("queues").children) {
     const size = tab.value === "decided" ? decided.length : queues[tab.value]().length;
     tab.lastElementChild.textContent = count(size);
-    tab.hidden = !size && ["spot", "unflagged"].includes(tab.value);
+    tab.hidden = !size && !["flagged", "decided"].includes(tab.value);
   }
   byId("extent").textContent = [
     `Showing ${count(cards.length)} of ${count(matching.length)}; ${count(matching.filter(isDecided).length)} decided.`,

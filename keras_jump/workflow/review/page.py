@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,11 +12,10 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from keras_jump.workflow.checking.identities import identity_columns
-from keras_jump.workflow.reading.samples import Samples, View
+from keras_jump.workflow.reading.samples import Samples
+from keras_jump.workflow.result import Result
 from keras_jump.workflow.review import gallery, views
 from keras_jump.workflow.review.spreadsheet import FORMULA
-from keras_jump.workflow.scoring import Scores
 
 MOST_HELD = 2000  # The page itself holds this many views, so that it stays quick for a set of any size.
 MOST_CLASSES, MOST_PAIRS, MOST_IN_MATRIX = 200, 12, 16
@@ -29,29 +28,22 @@ class Page:
     """What the page shows.
 
     Attributes:
-        report: The label report, most suspect first. Its index is what `view` takes.
-        confirmed: The ids whose labels the reader has settled before.
+        parts: The training samples, and then any test samples.
         facts: How the run was set up, by heading.
         run_id: Under which the browser remembers the reader's decisions.
-        held_out: How good the model is on samples that it did not train on.
-        samples: Those of the report, if they say where each lies in the user's files.
-        removed: Those that the reader has left out before.
     """
 
     title: str
-    report: pd.DataFrame
-    view: Callable[[int, int], View]
-    class_names: Sequence[str]
-    noise_rate: float
-    test_accuracy: float | None
+    result: Result
+    parts: Sequence[gallery.Part]
     history: Mapping[str, Sequence[float]]
-    confirmed: Sequence[Any]
     facts: Mapping[str, str]
     notes: Sequence[str]
     run_id: str
-    held_out: Scores | None = None
-    samples: Samples | None = None
-    removed: Samples | None = None
+
+    @property
+    def report(self) -> pd.DataFrame:
+        return self.parts[0].report
 
     def write(self, path: Path) -> None:
         flagged = self.report[self.report["is_label_issue"]]
@@ -59,10 +51,11 @@ class Page:
         environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
         page = environment.get_template("page.html").render(
             page=self,
-            flagged=len(flagged),
+            result=self.result,
+            most_copies=gallery.MOST_COPIES,
             classes=self._classes().head(MOST_CLASSES),
             pairs=pairs.head(MOST_PAIRS),
-            matrix=pairs.to_dict() if len(self.class_names) <= MOST_IN_MATRIX else None,
+            matrix=pairs.to_dict() if len(self.result.class_names) <= MOST_IN_MATRIX else None,
             curves=[_curve(title, self.history[key]) for key, title in CURVES.items() if key in self.history],
             data=self._gallery(path.parent),
         )
@@ -74,24 +67,21 @@ class Page:
         return table.sort_values("right", kind="stable")
 
     def _gallery(self, folder: Path) -> dict[str, Any]:
-        removed = identity_columns(self.removed).assign(id=self.removed.ids) if self.removed else None
-        cards = gallery.cards(self.report, self.confirmed, removed, MOST_HELD)
-        cards = cards.assign(place=cards["id"].astype(str), link=None)
-        for samples, own in ((self.samples, ~cards["removed"]), (self.removed, cards["removed"])):
-            if samples:
-                rows = cards["row"][own].to_numpy()
-                cards.loc[own, "place"] = _places(samples, rows)
-                cards.loc[own, "link"] = [_link(samples.content.file(row), folder) for row in rows]
-        view = {False: self.view, True: self.removed.content.view if self.removed else self.view}
-        wanted = [
-            views.Wanted(functools.partial(view[is_removed], row), held, link is not None)
-            for is_removed, row, held, link in cards[["removed", "row", "held", "link"]].to_numpy()
-        ]
-        return views.write(wanted, folder, max(1, MOST_HELD / len(cards))) | {
+        cards, sources = gallery.cards(self.parts, MOST_HELD), gallery.sources(self.parts)
+        cards, wanted = cards.assign(place="", link=None), {}
+        for number, samples in enumerate(sources):
+            if samples and len(own := cards[cards["source"] == number]):
+                rows, prefix = own["row"].to_numpy(), "test set: " * (number > 1)
+                links = [_link(samples.content.file(row), folder) for row in rows]
+                cards.loc[own.index, "place"] = [prefix + place for place in _places(samples, rows)]
+                cards.loc[own.index, "link"] = links
+                for card, row, held, link in zip(own.index, rows, own["held"], links, strict=True):
+                    wanted[card] = views.Wanted(functools.partial(samples.content.view, row), held, link is not None)
+        return views.write([wanted[card] for card in cards.index], folder, max(1, MOST_HELD / len(cards))) | {
             "run": self.run_id,
             "title": self.title,
-            "classes": list(self.class_names),
-            "sourceClasses": self.report.get("source_label", self.report["given_label"]).unique().tolist(),
+            "classes": self.result.class_names,
+            "sourceClasses": self.report["source_label"].unique().tolist(),
             "identifying": list(cards.columns.intersection(gallery.IDENTIFYING)),
             "formula": FORMULA,
             "settled": cards["uid"][cards["earlier"].notna()].tolist(),

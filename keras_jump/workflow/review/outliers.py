@@ -1,0 +1,48 @@
+"""Finds the samples that seem to belong to no class. docs/review.md explains the rule."""
+
+import numpy as np
+import scipy.stats
+
+from keras_jump.selection.estimating import spread
+from keras_jump.workflow.features.likeness import Likeness
+from keras_jump.workflow.review.neighbours import NEIGHBOURS, narrowed, nearest
+
+WIDTH, MOST_COMPARED, CHUNK = 768, 3000, 20_000
+LEAST_SPREAD = 0.1  # Of the distances' logs. Where all are nearly equal, a tenth more is still not far.
+MOST_SURPRISE = 1.0  # In nats, so that a wrong label alone never makes a sample off-topic.
+THRESHOLD = 3.0
+
+
+def isolation(likeness: Likeness, originals: np.ndarray) -> np.ndarray:
+    """By how many standard deviations each sample is further from its neighbours than usual. Copies count once."""
+    from sklearn.preprocessing import normalize
+
+    def vectors(rows: np.ndarray) -> np.ndarray:
+        dense = narrowed(likeness.topics[rows], WIDTH)
+        return normalize(dense) if likeness.by_angle else dense
+
+    distinct, places = np.unique(originals, return_inverse=True)
+    if len(distinct) < 3 * NEIGHBOURS:  # Too few to say what is usual.
+        return np.zeros(len(originals))
+    among, means = vectors(compared := distinct[spread(len(distinct), MOST_COMPARED)]), []
+    for rows in np.split(distinct, range(CHUNK, len(distinct), CHUNK)):
+        found = nearest(among, NEIGHBOURS + 1, vectors(rows))[0]
+        means.append(np.where(np.isin(rows, compared), found[:, 1:].mean(1), found[:, :-1].mean(1)))
+    far = np.concatenate(means)
+    if likeness.by_angle:  # Cosine distances crowd below 1, and their odds do not.
+        far = (far**2 / 2) / (1 - far**2 / 2).clip(1e-3)
+    if not (is_apart := far > 1e-3 * far.mean()).any():  # The others are values that many rows have.
+        return np.zeros(len(originals))
+    logs = np.log(far.clip(1e-12))
+    deviation = max(scipy.stats.iqr(logs[is_apart], scale="normal"), LEAST_SPREAD)
+    return np.asarray((logs - np.median(logs[is_apart])) / deviation)[places]
+
+
+def are_off_topic(isolation: np.ndarray, beliefs: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """An unusual sample still looks like its class. An off-topic one's label is no likelier than any sample's.
+
+    Args:
+        beliefs: In each sample's label, of a model that it did not teach.
+        shares: Of all samples, that have this label.
+    """
+    return np.asarray(isolation - np.log(beliefs / shares + np.exp(-MOST_SURPRISE)) > THRESHOLD)
