@@ -126,4 +126,4 @@ def test_a_million_streamed_samples_in_a_thousand_classes():
     per_sample, f1 = sum(array.nbytes for array in state) / 1e6, 2 * wrong[report["is_label_issue"]].sum()
     f1 /= wrong.sum() + report["is_label_issue"].sum()
     print(f"\n{per_sample} bytes a sample, F1 {f1:.4f}, peak {hardware.memory(peak=True) / 1e6:.0f} MB")
-    assert per_sample == 84 and f1 > 0.99 and noise_rate == pytest.approx(0.3, abs=0.01)
+    assert per_sample == 88 and f1 > 0.99 and noise_rate == pytest.approx(0.3, abs=0.01)

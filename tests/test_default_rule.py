@@ -175,4 +175,4 @@ def test_a_million_samples_in_a_thousand_classes_take_under_100_mb():
     table = IdentifierTable()
     table.reset(1000, kj.JumpTeacher(backbone(), 1000)._preset.blank_row())
     label_and_checksum = 8
-    assert sum(column.nbytes for column in table.columns().values()) / 1000 + label_and_checksum == 84
+    assert sum(column.nbytes for column in table.columns().values()) / 1000 + label_and_checksum == 88

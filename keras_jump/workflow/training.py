@@ -24,7 +24,7 @@ from keras_jump.workflow.review.corrections import as_paths
 from keras_jump.workflow.run_folder import RunFolder
 from keras_jump.workflow.writing import write
 
-CHECKPOINT_SECONDS = 2
+CHECKPOINT_SECONDS = 10
 
 
 def train(

@@ -156,8 +156,14 @@ class Tables(Plan):
         parts: dict[str, list[Any]] = {name: [] for name in model.output}
         for batch in batches(values, len(keras.tree.flatten(values)[0]), self.inputs.rows_a_batch):
             for name, part in model.predict_on_batch(batch).items():
-                parts[name].append(scipy.sparse.csr_array(part) if name in sparse else part)
+                parts[name].append(_sparse(part) if name in sparse else part)
         return {name: (scipy.sparse.vstack if name in sparse else np.concatenate)(own) for name, own in parts.items()}
+
+
+def _sparse(rows: np.ndarray) -> Any:
+    """Several times as quick as SciPy's own conversion, which looks for the nonzero floats in two dimensions."""
+    places = np.flatnonzero(rows != 0)
+    return scipy.sparse.csr_array((rows.ravel()[places], np.divmod(places, rows.shape[1])), rows.shape)
 
 
 class OneVector(Tables):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from keras import layers, ops
 
 from keras_jump.backend import Tensor
@@ -49,10 +50,10 @@ def _weighted(text: Tensor, sample: np.ndarray, most: int, **splitting: Any) -> 
     every = layers.TextVectorization(8 * most, ragged=True, **splitting)
     every.adapt(sample, batch_size=4096)
     found, terms = every(sample), np.array(every.get_vocabulary(), object)
-    rows_with = np.bincount(
-        np.unique(np.asarray(found.value_rowids()) * len(terms) + np.asarray(found.values)) % len(terms),
-        minlength=len(terms),
-    )
+    places = np.asarray(found.values), np.asarray(found.row_splits)
+    occurrences = scipy.sparse.csr_array((np.ones(len(places[0]), bool), *places), (len(sample), len(terms)), copy=True)
+    occurrences.sum_duplicates()
+    rows_with = np.bincount(occurrences.indices, minlength=len(terms))
     rows_with[:2] = 0  # The padding, and the unknown term.
     kept = np.argsort(-rows_with, kind="stable")[: min(most, np.count_nonzero(rows_with >= _fewest_rows(sample)))]
     # No text splits into a term of three spaces, and that keeps the vocabulary from being empty.

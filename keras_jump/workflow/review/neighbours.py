@@ -8,7 +8,7 @@ import scipy.sparse
 from keras_jump.workflow.features.likeness import Vectors
 
 NEIGHBOURS = 10
-CELL = 2000  # Past four times as many vectors, the space is cut into cells of about this many.
+CELL = 800  # Past four times as many vectors, the space is cut into cells of about this many.
 
 
 def narrowed(vectors: Vectors, width: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from keras_jump.selection.estimating import spread
 from keras_jump.workflow.features.likeness import Likeness
 from keras_jump.workflow.review.neighbours import NEIGHBOURS, narrowed, nearest
 
-WIDTH, MOST_COMPARED, CHUNK = 768, 3000, 20_000
+WIDTH, MOST_COMPARED, CHUNK = 768, 2000, 20_000
 LEAST_SPREAD = 0.1  # Of the distances' logs. Where all are nearly equal, a tenth more is still not far.
 MOST_SURPRISE = 1.0  # In nats, so that a wrong label alone never makes a sample off-topic.
 THRESHOLD = 3.0
