@@ -120,7 +120,10 @@ import tensorflow as tf, keras_jump as kj
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 result = kj.train("data.npz", "run", epochs=8)  # In batches of 16, which leaves one test image for two devices.
+kj.train("data.npz", "light", epochs=1, backbone="mlp")
 print(result.test_accuracy, result.noise_rate)"""
     printed = run_python("-c", program, cwd=tmp_path, env=ONE_DNN, timeout=300)
-    assert "of 16, on 2 devices" in printed and "small-cnn" in printed
+    assert (
+        "of 16, on 2 devices" in printed and "small-cnn" in printed and "1 epochs in batches of 16, on CPU" in printed
+    )
     assert list(map(float, printed.split()[-2:])) == pytest.approx([1, 0.2], abs=0.04)

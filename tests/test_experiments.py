@@ -179,6 +179,7 @@ def test_speed_fixes_the_share_that_trains(tmp_path, in_this_process):
     last = pd.read_csv(tmp_path / folder / "history.csv").tail(4).mean(numeric_only=True)
     # Two batches train. The held samples fill one more each epoch, and all are scored once.
     assert last["selected"] == 256 and last["work"] == pytest.approx(0.25 + (0.125 + 0.25) / 3)
+    assert set(pd.read_csv(tmp_path / "results.csv")["test_limit"]) == {500}
     assert table["last_epoch_images_per_second"][1] == pytest.approx(1024 / last["seconds"])
 
 

@@ -252,3 +252,12 @@ def test_the_test_arrays_of_an_npz_are_corrected_apart(tmp_path):
     arrays = np.load(tmp_path / "clean.npz")
     assert arrays["y_train"].tolist() == y[1:].tolist() and arrays["y_test"].tolist() == [0, 2, *y[2:11]]
     assert arrays["x_train"].tolist() == x[1:].tolist() and arrays["x_test"].tolist() == (-x[:11]).tolist()
+
+
+@pytest.mark.parametrize("name", ["t.arrow", "columns.json", "split.json"])
+def test_arrow_and_other_shapes_of_json_keep_their_cells(tmp_path, name):
+    data, orient = tmp_path / name, name.partition(".")[0]
+    trees().to_feather(data) if name == "t.arrow" else trees().to_json(data, orient=orient)
+    before, after = read(data)[0], read(exported(data, tmp_path) / name)[0]
+    assert list(after.labels) == CLEANED
+    assert after.content.cells.to_numpy().tolist() == before.content.cells.drop(2).to_numpy().tolist()

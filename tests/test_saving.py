@@ -98,7 +98,16 @@ def test_the_classifier_exports_as_a_saved_model(tf, tmp_path):
 
 @pytest.mark.parametrize(
     ("version", "preset"),
-    [(1, "default"), (1, "paper"), (2, "default"), (2, "semi"), (3, "default"), (3, "semi"), (4, "default")],
+    [
+        (1, "default"),
+        (1, "paper"),
+        (2, "default"),
+        (2, "semi"),
+        (3, "default"),
+        (3, "semi"),
+        (4, "default"),
+        (5, "default"),
+    ],
 )
 @pytest.mark.core
 def test_each_format_version_opens_whole_and_trains_on(version, preset):

@@ -8,6 +8,7 @@ import numpy as np
 from keras_jump import backend
 
 Dataset = Any
+CHUNK, SMALL = 128, 4096  # Samples of up to `SMALL` values are numbered a `CHUNK` at a time.
 
 
 def with_ids(dataset: Dataset) -> Dataset:
@@ -38,12 +39,28 @@ def with_ids(dataset: Dataset) -> Dataset:
             "`batch`, or on `dataset.unbatch()` if nothing has shuffled it. For a folder of images, use "
             "`kj.image_dataset_from_directory`."
         )
-    size = dataset.cardinality()
+    size = known = dataset.cardinality()
     if size == -1:
         raise ValueError("This data set repeats for ever. Call `with_ids` before `repeat`.")
     if size < 0:
         size = dataset.reduce(np.int64(0), lambda count, _: count + 1)
-    return dataset.enumerate().map(lambda i, row: (row[0], {"label": row[1], "id": i, "size": size}, *row[2:]))
+    if not _are_small_and_alike(spec):
+        return dataset.enumerate().map(lambda i, row: (row[0], {"label": row[1], "id": i, "size": size}, *row[2:]))
+    tf = backend.tensorflow()
+
+    def numbered(place: Any, rows: Any) -> Any:
+        ids = place * CHUNK + tf.range(tf.shape(keras.tree.flatten(rows)[0], "int64")[0])
+        return rows[0], {"label": rows[1], "id": ids, "size": tf.fill(tf.shape(ids), size)}, *rows[2:]
+
+    # A call of `map` costs several times what the rest of a pipeline spends on a small sample.
+    samples = dataset.batch(CHUNK).enumerate().map(numbered).unbatch()
+    return samples if known < 0 else samples.apply(tf.data.experimental.assert_cardinality(known))
+
+
+def _are_small_and_alike(spec: Any) -> bool:
+    parts = keras.tree.flatten(spec)
+    sizes = [part.shape.num_elements() if type(part).__name__ == "TensorSpec" else None for part in parts]
+    return all(size is not None and size <= SMALL for size in sizes)
 
 
 def _is_batched(dataset: Dataset) -> bool:

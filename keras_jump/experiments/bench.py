@@ -93,15 +93,19 @@ def _recorded(path: Path) -> list[dict[Any, Any]]:
     return [{"recipe": NONE, "augment": NONE, "dtype": "float32"} | dict(row.dropna()) for _, row in table.iterrows()]
 
 
+def _is_of(key: dict[str, Any], row: dict[str, Any]) -> bool:
+    return key.items() <= row.items() and key.get("test_limit") == row.get("test_limit")
+
+
 def _result(run: Run, out: Path) -> dict[str, Any]:
     path, key = out / "results.csv", run.columns | {"backend": keras.backend.backend()}
     for row in _recorded(path):
-        if key.items() <= row.items() and "error" not in row:
+        if _is_of(key, row) and "error" not in row:
             return row
     name = f"{run.folder_name}_{key['backend']}"
     measures = in_own_process(run, out / "runs" / name, out / "tensorboard" / name)
     row = key | measures | {"published": run.published, "folder": f"runs/{name}"}
-    others = [other for other in _recorded(path) if not key.items() <= other.items()]
+    others = [other for other in _recorded(path) if not _is_of(key, other)]
     with replacing(path) as partial:
         table = pd.DataFrame([*others, row])
         table[list(dict.fromkeys([*key, *table]))].to_csv(partial, index=False)

@@ -1,5 +1,6 @@
 """Carries out one run, and measures it."""
 
+import dataclasses
 import math
 import time
 from pathlib import Path
@@ -11,11 +12,13 @@ import pandas as pd
 
 from keras_jump import backend
 from keras_jump.callbacks import Resume, SelectionMonitor
+from keras_jump.data.files import subset
 from keras_jump.data.inputs import batches
 from keras_jump.engine.checkpoints import Progress
 from keras_jump.experiments import methods, scores
 from keras_jump.experiments.datasets import Task, make_task
 from keras_jump.experiments.runs import JUMP_PRESETS, STOCK, Run
+from keras_jump.selection.estimating import spread
 from keras_jump.system import hardware
 from keras_jump.system.board import BoardWriter
 
@@ -91,6 +94,9 @@ class _UntimedResume(Resume):
 def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
     """Trains, or goes on from the checkpoint in `folder`. Writes `history.csv` there, and returns the measures."""
     task = make_task(run.dataset, run.noise, run.seed, run.limit or None)
+    if run.test_limit:
+        rows = spread(len(task.y_test), run.test_limit)
+        task = dataclasses.replace(task, x_test=subset(task.x_test, rows), y_test=task.y_test[rows], second_test=None)
     keras.utils.set_random_seed(run.seed)
     selective = run.name not in STOCK
     recorder = Recorder(task, board, selective)

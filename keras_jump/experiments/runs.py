@@ -45,6 +45,7 @@ class Run:
     augment: str
     head_width: int
     dtype: str
+    test_limit: int = 0
 
     @classmethod
     def resolve(cls, method: str, noise: str, seed: int, dataset: str, **given: Any) -> "Run":
@@ -89,7 +90,9 @@ class Run:
 
     @property
     def columns(self) -> dict[str, Any]:
-        return {**vars(self), "dataset": Path(self.dataset).name}
+        """A `test_limit` is there only if it is set, so that the rows of runs without one are known again."""
+        named = {name: value for name, value in vars(self).items() if value or name != "test_limit"}
+        return named | {"dataset": Path(self.dataset).name}
 
     @property
     def folder_name(self) -> str:

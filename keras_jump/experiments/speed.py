@@ -13,6 +13,7 @@ from keras_jump.experiments.datasets import RANDOM
 METHODS = ("plain", "jump:trusted=0.55", "jump:trusted=0.28", "jump-paper", "co-teaching", "dividemix")
 # From its tenth epoch, the default judges all samples once in four. So a usual epoch is the mean of the last four.
 RANDOM_SETTINGS: dict[str, Any] = {"recipe": "cifar10", "limit": 640, "epochs": 13}
+TESTED = 500  # Samples, after each epoch. A whole test set can take longer than the runs that are timed.
 
 
 def speed(
@@ -35,7 +36,9 @@ def speed(
     """
     settings = (RANDOM_SETTINGS if dataset == RANDOM else {}) | {k: v for k, v in settings.items() if v is not None}
     with tempfile.TemporaryDirectory() as scratch:
-        results = bench(dataset, [noise], methods, out or scratch, on_result=on_result, **settings)
+        results = bench(
+            dataset, [noise], methods, out or scratch, on_result=on_result, **{"test_limit": TESTED} | settings
+        )
         epochs = histories(results, Path(out or scratch))
     if results["error"].notna().any():
         raise ChildProcessError(f"A run failed: {results['error'].dropna().iloc[0]}")

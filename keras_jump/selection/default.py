@@ -165,8 +165,17 @@ class Default(Preset):
             best += fits - before  # The two are compared under one model of the noise.
         best = best if np.nansum(best - fits) > 0 else fits
         self.run.put(best_fits=np.nan_to_num(best, nan=UNKNOWN), epochs_overfitted=0)
+        if self._follows_review and source.decisions:
+            sharpness = min(sharpness, self._sharpness_on(source, source.decisions))
         self.state.average.keep(self.network.head, sharpness)
         return super().review_epoch(source)
+
+    def _sharpness_on(self, source: Source, decisions: Decisions) -> float:
+        """The chances that follow a review lean on the network itself, and only the decisions do not."""
+        ids = decisions.ids[estimating.spread(len(decisions.ids), self.settings.most_held)]
+        scored = self.steps.score(source.lookup(ids), "score_step")
+        seen = Evidence.of(scored, scored["label"], self.num_classes)
+        return held_out.fits_to_shares(seen, 1.0 * (seen.classes == seen.labels))[1]
 
     def _fits(self, scored: Columns, labels: np.ndarray) -> tuple[np.ndarray, float]:
         """How well each watched label is predicted, or NaN, and the sharpness that calibrates the classifier."""

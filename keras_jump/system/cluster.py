@@ -15,9 +15,14 @@ def _devices() -> backend.Devices:
     return backend.all_devices()
 
 
-def scope() -> contextlib.AbstractContextManager[Any]:
-    """A model that is made and compiled inside trains on every device."""
-    return _devices().scope()
+def _in_use(heavy: bool) -> backend.Devices:
+    """Local devices would spend longer on exchanging a light model's gradients than one does on its step."""
+    return _devices() if heavy or has_workers() else backend.Devices()
+
+
+def scope(*, heavy: bool) -> contextlib.AbstractContextManager[Any]:
+    """A model that is made and compiled inside trains on every device that is worth using."""
+    return _in_use(heavy).scope()
 
 
 def has_workers() -> bool:
@@ -28,8 +33,8 @@ def is_chief() -> bool:
     return _devices().worker == 0
 
 
-def description() -> str:
-    devices = _devices()
+def description(*, heavy: bool) -> str:
+    devices = _in_use(heavy)
     where = backend.device_name() if devices.replicas == 1 else f"{devices.replicas} devices"
     return f"{where} of {devices.workers} workers" if has_workers() else where
 

@@ -69,14 +69,15 @@ def fit(plan: Plan, data: Dataset, options: Options, console: Console, callbacks
     learner, teacher = _teacher(plan, features[0], start, data, options)
     size = options.batch_size or batch_size_for(len(data.samples), learner.largest_batch)
     epochs = options.epochs or learner.epochs or epochs_for(len(data.samples), size)
-    console.fact("Training", f"up to {epochs} epochs in batches of {size}, on {cluster.description()}")
-    fitted = Fitted(teacher, originals, isolation, features[-1] if data.test else None, size if learner.slow else 1024)
+    devices = cluster.description(heavy=plan.heavy)
+    console.fact("Training", f"up to {epochs} epochs in batches of {size}, on {devices}")
+    fitted = Fitted(teacher, originals, isolation, features[-1] if data.test else None, size if plan.heavy else 1024)
     teacher.fit(
         features[0],
         batch_size=size,
         epochs=epochs,
         verbose=0,
-        callbacks=[*callbacks, Patience(), TrainingBar(console, learner.slow and not backend.gpu_capability())],
+        callbacks=[*callbacks, Patience(), TrainingBar(console, plan.heavy and not backend.gpu_capability())],
         validation_data=data.test and (fitted.x_test, data.test.labels),
         validation_batch_size=fitted.test_batch_size,
         **labels,
@@ -96,14 +97,14 @@ def _first_stage(plan: Plan, x: Any, labels: dict[str, Any], data: Dataset, opti
     """A short run that shows nothing and keeps no checkpoint."""
     size, teacher = batch_size_for(len(x)), _teacher(plan, x, None, data, options)[1]
     teacher.fit(x, batch_size=size, epochs=epochs_for(len(x), size), verbose=0, callbacks=[Patience()], **labels)
-    with cluster.scope():
+    with cluster.scope(heavy=True):  # A part of it goes into the second stage.
         return teacher.classifier()
 
 
 def _teacher(
     plan: Plan, x: Any, start: keras.Model | None, data: Dataset, options: Options
 ) -> tuple[Learner, JumpTeacher]:
-    with cluster.scope(), hardware.computing_in(plan.precision):
+    with cluster.scope(heavy=plan.heavy), hardware.computing_in(plan.precision):
         learner = plan.learner(x, len(data.class_names), options.seed, start)
         chosen: dict[str, Any] = {"preset": options.preset, "class_names": data.class_names, "seed": options.seed}
         teacher = JumpTeacher(learner.backbone, **learner.options | chosen)

@@ -2,9 +2,10 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,18 +52,13 @@ class FeatureCache:
             with contextlib.closing(sqlite3.connect(file, timeout=60)) as store:
                 store.execute("CREATE TABLE IF NOT EXISTS features (pixels BLOB PRIMARY KEY, vector BLOB)")
                 loaded = one_ahead(images[rows[start : start + size]] for start in range(0, len(rows), size))
-                for part, batch in zip(console.chunks("Computing features", len(rows), size), loaded, strict=True):
-                    keys = [hashlib.blake2b(image.tobytes(), digest_size=16).digest() for image in batch]
-                    known = dict(
-                        store.execute(f"SELECT * FROM features WHERE pixels IN ({','.join('?' * len(keys))})", keys)
-                    )
-                    if new := [place for place, key in enumerate(keys) if key not in known]:
-                        vectors = model.predict_on_batch(self.shortened(batch[new])).astype("float32")
-                        entries = [(keys[place], vector.tobytes()) for place, vector in zip(new, vectors, strict=True)]
-                        with store:
-                            store.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", entries)
-                        known |= dict(entries)
-                    outputs[part] = [np.frombuffer(known[key], "float32") for key in keys]
+                parts = zip(console.chunks("Computing features", len(rows), size), loaded, strict=True)
+                for missing in itertools.batched(_not_in(store, parts, outputs), size):
+                    places, keys, pixels = zip(*missing, strict=True)
+                    outputs[list(places)] = vectors = self._computed(np.stack(pixels), size)
+                    with store:
+                        entries = zip(keys, (vector.tobytes() for vector in vectors), strict=True)
+                        store.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", entries)
             return outputs
 
         try:
@@ -71,3 +67,22 @@ class FeatureCache:
             raise OSError(
                 f"The cache of features in {folder()} failed ({error}). Free some space, or delete it."
             ) from error
+
+    def _computed(self, batch: np.ndarray, size: int) -> np.ndarray:
+        """XLA would compile the model anew for a short batch, so there it is filled up."""
+        filled = np.resize(batch, (size, *batch.shape[1:])) if self.model.jit_compile else batch
+        return np.asarray(self.model.predict_on_batch(self.shortened(filled))[: len(batch)], "float32")
+
+
+def _not_in(
+    store: sqlite3.Connection, parts: Iterable[tuple[slice, np.ndarray]], outputs: np.ndarray
+) -> Iterator[tuple[int, bytes, np.ndarray]]:
+    """Fills in the outputs that the store has, and gives the place, key and pixels of each other one."""
+    for part, batch in parts:
+        keys = [hashlib.blake2b(image.tobytes(), digest_size=16).digest() for image in batch]
+        known = dict(store.execute(f"SELECT * FROM features WHERE pixels IN ({','.join('?' * len(keys))})", keys))
+        for place, (key, image) in enumerate(zip(keys, batch, strict=True), part.start):
+            if key in known:
+                outputs[place] = np.frombuffer(known[key], "float32")
+            else:
+                yield place, key, image

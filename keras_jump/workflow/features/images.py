@@ -70,7 +70,7 @@ class Images(Plan):
 class FromScratch(Images):
     def __init__(self, inputs: ImageInputs, front: keras.Model, backbone: str, augment: str) -> None:
         super().__init__(inputs, front, backbone, augment)
-        self.precision = hardware.best_precision(backbone)
+        self.precision, self.heavy = hardware.best_precision(backbone), backbone not in ("linear", "mlp")
 
     def learner(self, x: Any, num_classes: int, seed: int, start: keras.Model | None) -> Learner:
         sample = x[:: math.ceil(len(x) / 256)].astype("float32")
@@ -78,7 +78,7 @@ class FromScratch(Images):
         scaling = layers.Normalization(mean=sample.mean((0, 1, 2)), variance=sample.var((0, 1, 2)) + 1)
         body = layers.Flatten() if self.backbone == "linear" else backbones.get(self.backbone, x.shape[1:])
         whole = keras.Sequential([keras.Input(x.shape[1:]), scaling, body])
-        return Learner(whole, 1e-3, {"augment": self.augmentation(seed)}, slow=self.backbone != "mlp")
+        return Learner(whole, 1e-3, {"augment": self.augmentation(seed)})
 
 
 class Frozen(Images):
@@ -100,6 +100,8 @@ class Frozen(Images):
 
 class FineTuned(Images):
     """A pretrained network that trains too, after a first stage in which it is frozen."""
+
+    heavy = True
 
     def __init__(
         self, inputs: ImageInputs, front: keras.Model, backbone: str, augment: str, network: keras.Model

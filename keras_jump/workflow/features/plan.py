@@ -52,7 +52,6 @@ class Learner:
     Attributes:
         options: For `JumpTeacher`.
         epochs: `None` leaves them to the size of the data.
-        slow: Whether a step takes long enough to be worth showing.
     """
 
     backbone: keras.Model
@@ -60,7 +59,6 @@ class Learner:
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     epochs: int | None = None
     largest_batch: int = 128
-    slow: bool = False
 
 
 class Plan(abc.ABC):
@@ -70,6 +68,7 @@ class Plan(abc.ABC):
         backbone: The name of what gives the features.
         first_stage: A plan to train first, whose classifier `learner` starts from.
         members: Of a learner that is an ensemble.
+        heavy: Whether a step takes long enough to be worth showing, and worth sharing among devices.
     """
 
     inputs: Inputs
@@ -78,6 +77,7 @@ class Plan(abc.ABC):
     precision = "float32"
     first_stage: "Plan | None" = None
     members = 8
+    heavy = False
 
     @abc.abstractmethod
     def features(self, samples: Samples, console: Console) -> Any:
@@ -134,4 +134,4 @@ def fine_tuner(pretrained: keras.Model, probe: keras.Model, num_classes: int, **
     head.set_weights([weight * Settings.temperature for weight in probe.layers[-1].get_weights()])
     whole = keras.Sequential([keras.Input(network.input_shape[1:], dtype=network.inputs[0].dtype), network, body])
     options |= {"head": head, "head_width": 128}
-    return Learner(whole, FINE_TUNING_RATE, options, FINE_TUNING_EPOCHS, FINE_TUNING_BATCH, slow=True)
+    return Learner(whole, FINE_TUNING_RATE, options, FINE_TUNING_EPOCHS, FINE_TUNING_BATCH)

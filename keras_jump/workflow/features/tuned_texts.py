@@ -31,6 +31,8 @@ class _Probe(Tables):
 class TunedText(Tables):
     """`front` gives as many tokens as the longest training text has."""
 
+    heavy = True
+
     def __init__(self, inputs: TableInputs, samples: Samples, encoder: Encoder, console: Console) -> None:
         if [column.kind for column in inputs.columns] != ["text"]:
             raise ValueError("--fine-tune takes one column, of text. Leave it out, or the others with --ignore-column.")
