@@ -20,6 +20,7 @@ from keras_jump.engine.averaging import WeightAverage
 from keras_jump.engine.base import Augment, SelectiveModel
 from keras_jump.engine.hub.preprocessing import Tokenizing, with_preprocessing
 from keras_jump.engine.network import TwoHeads
+from keras_jump.engine.steps import Step
 from keras_jump.engine.table import TableRows
 from keras_jump.engine.updating import update_weights
 from keras_jump.layers.mixup import MixUp
@@ -116,7 +117,8 @@ class JumpTeacher(SelectiveModel):
         self._tokenizing = tokenizing
         self._mixup = MixUp(settings.mixup_alpha, self.seed + 7) if settings.mixup_alpha else None
         network = TwoHeads(backbone, head, classes.count, settings, self.seed, dtype=self.dtype_policy)
-        steps = {"score_step": self._score_step, "judge_step": self._judge_step}
+        steps: dict[str, Step] = {"score_step": self._score_step, "judge_step": self._judge_step}
+        steps["watch_step"] = functools.partial(self._score_step, by_groups=False)
         self._wrap(network, augment, steps, ("class_loss", "code_loss"), network.has_one_unit)
         self._preset = BY_CRITERION[settings.criterion](network, self.state, self._steps, self._mixup)
 
@@ -162,11 +164,11 @@ class JumpTeacher(SelectiveModel):
         shown, losses = batch._replace(labels=preset.labels_to_show(batch, stored)), class_loss + code_loss + added
         return self._logs.track(shown, losses, outputs.probabilities, class_loss=class_loss, code_loss=code_loss)
 
-    def _score_step(self, batch: Batch) -> TableRows:
+    def _score_step(self, batch: Batch, by_groups: bool = True) -> TableRows:
         """Within `fit`: what the averaged weights make of training samples, each by a member that it did not teach."""
         with self.state.average.in_use(self):
             outputs = self._network.outputs(batch.x, training=False)
-        return self._preset.scores(batch, outputs)
+        return self._preset.scores(batch, outputs, by_groups)
 
     def _judge_step(self, batch: Batch) -> TableRows:
         """What the model, as it predicts, makes of new samples."""

@@ -36,7 +36,7 @@ def run_on(data, root, decisions=None, **options):
     report["is_label_issue"] = (report.index < 4) & ~dataset.training.confirmed
     write_csv(report.join(identity_columns(samples)), write(root, "run/labels.csv", ""))
     record = {"identity": "", "result": {}, "inputs": {}, "choices": {}, "options": vars(Options(**options))}
-    RunFolder(root / "run").finish(record | {"origins": {"test": {}}} | dataset.stored())
+    RunFolder(root / "run").finish(record | dataset.stored() | {"test_in_data": True})
     return root / "run"
 
 

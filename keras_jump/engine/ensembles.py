@@ -17,10 +17,11 @@ def judges(ids: Tensor, members: int) -> Tensor:
     return ops.one_hot(ids % 1009 * 624 % 1009 % members, members, dtype="float32")
 
 
-def taught(values: Tensor, ids: Tensor) -> Tensor:
-    """The mean of `(batch, members, n)` values over the members that may learn from each sample."""
+def taught(values: Tensor, ids: Tensor, groups: Tensor) -> Tensor:
+    """The mean of `(batch, members, n)` values over the members that judge neither the sample nor its group."""
     members = values.shape[1]
-    return ops.sum(values * (1 - judges(ids, members))[:, :, None], axis=1) / (members - 1)
+    learners = ((1 - judges(ids, members)) * (1 - judges(groups, members)))[:, :, None]
+    return ops.sum(values * learners, axis=1) / ops.maximum(ops.sum(learners, axis=1), 1)
 
 
 def judged(values: Tensor, ids: Tensor) -> Tensor:

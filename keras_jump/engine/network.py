@@ -93,21 +93,25 @@ class Outputs(NamedTuple):
         """The logits that each sample gets from the member that it is hidden from, or from the only one."""
         return self.logits if len(self.logits.shape) == 2 else ensembles.judged(self.logits, ids)
 
-    def log_probabilities(self, ids: Tensor) -> Tensor:
+    def log_probabilities(self, ids: Tensor, groups: Tensor) -> Tensor:
         """Those that these samples may train. Each expert learns by itself, and the judges teach only the mix."""
         log_p = ops.log_softmax(self.logits)
         if self.experts is None:
-            return log_p if len(log_p.shape) == 2 else ensembles.taught(log_p, ids)
+            return log_p if len(log_p.shape) == 2 else ensembles.taught(log_p, ids, groups)
         alone = ops.mean(ops.log_softmax(self.experts), axis=2)
-        return (ensembles.taught(alone, ids) + ensembles.judged(log_p, ids)) / 2
+        return (ensembles.taught(alone, ids, groups) + ensembles.judged(log_p, ids)) / 2
 
 
 class Target(NamedTuple):
-    """The class probabilities to train each row towards, the row's weight, and the id that decides its judge."""
+    """The class probabilities to train each row towards, the row's weight, and the sample that they are of.
+
+    `groups` are equal for copies, and are the `ids` of all other samples.
+    """
 
     classes: Tensor
     weights: Tensor
     ids: Tensor
+    groups: Tensor
 
 
 class TwoHeads(Classifier):
@@ -168,8 +172,8 @@ class TwoHeads(Classifier):
     def losses_for(self, outputs: Outputs, targets: Sequence[Target]) -> tuple[Tensor, Tensor]:
         """Each row's cross-entropy and its mean bit loss, summed over the targets."""
         head, class_losses, code_losses = self.hadamard_head, 0, 0
-        for classes, weights, ids in targets:
-            class_losses -= weights * ops.sum(classes * outputs.log_probabilities(ids), axis=1)
+        for classes, weights, ids, groups in targets:
+            class_losses -= weights * ops.sum(classes * outputs.log_probabilities(ids, groups), axis=1)
             code_losses += weights * ops.mean(head.bit_losses(outputs.code_logits, head.encode(classes)), axis=1)
         return class_losses, code_losses
 

@@ -14,7 +14,7 @@ from keras_jump.data.source import Batch, Request
 from keras_jump.engine.metrics import Metrics
 from keras_jump.engine.table import Columns
 
-PER_ROW = ("score_step", "judge_step")
+PER_ROW = ("score_step", "watch_step", "judge_step")
 Step = Callable[[Batch], Nest]
 
 

@@ -23,7 +23,7 @@ UNKNOWN = 1  # Stored in place of NaN, which has no business among a model's wei
 
 
 def _groups(batch: Batch, stored: TableRows) -> Tensor:
-    return batch.ids - ops.cast(stored["after"], "int32")
+    return ops.where(stored["group"] > 0, ops.cast(stored["group"], "int32"), batch.ids)
 
 
 class Default(Preset):
@@ -36,9 +36,9 @@ class Default(Preset):
     def blank_row(self) -> Arrays:
         """A visit teaches the label with the weight `given_share`, and the `suggested` class with `suggested_share`.
 
-        A sample stands `after` the first of its group by so many ids.
+        `group` is one more than the first id of the sample's group, or 0 if it stands alone.
         """
-        row = super().blank_row() | zeros("taught", "suggested_share", "after")
+        row = super().blank_row() | zeros("taught", "suggested_share", "group")
         return row | {"given_share": np.ones((), "float32"), "flags": np.ones_like(row["flags"])}
 
     def blank_run(self) -> Arrays:
@@ -62,7 +62,9 @@ class Default(Preset):
         # A sample that rests in some epochs counts for those too, so that resting changes nothing on average.
         rests = ops.cast(self.mastered(stored), "float32") * self.run.tensor("selecting") * self.settings.rest_rate
         total = given + suggested
-        return Target(shares / (total[:, None] + TINY), batch.weights * total / (1 - rests), _groups(batch, stored))
+        return Target(
+            shares / (total[:, None] + TINY), batch.weights * total / (1 - rests), batch.ids, _groups(batch, stored)
+        )
 
     def mastered(self, rows: TableRows) -> Tensor:
         """Whether both heads have learned the label, or the classifier what takes a rejected one's place.
@@ -78,9 +80,9 @@ class Default(Preset):
         push = own.weights * ops.sum(given * (own.classes - outputs.probabilities), axis=1)
         return {"variance": self.network.bit_variance(outputs, given), "taught": stored["taught"] + push}
 
-    def scores(self, batch: Batch, outputs: Outputs) -> TableRows:
-        logits = outputs.of_judges(_groups(batch, self.table.read(batch.ids)))
-        return self.seen_closely(batch, outputs, ops.softmax(logits))
+    def scores(self, batch: Batch, outputs: Outputs, by_groups: bool = True) -> TableRows:
+        judged_as = _groups(batch, self.table.read(batch.ids)) if by_groups else batch.ids
+        return self.seen_closely(batch, outputs, ops.softmax(outputs.of_judges(judged_as)))
 
     # Before an epoch.
 
@@ -91,7 +93,8 @@ class Default(Preset):
     @property
     def groups(self) -> np.ndarray:
         """For each id, the first of its group."""
-        return np.arange(self.table.size) - self.table.column("after").astype("int64")
+        group = self.table.column("group").astype("int64")
+        return np.where(group > 0, group - 1, np.arange(len(group)))
 
     @functools.cached_property
     def watched(self) -> np.ndarray:
@@ -116,7 +119,7 @@ class Default(Preset):
 
     def plan_epoch(self, source: Source, rng: np.random.Generator, epochs_left: int) -> list[EpochPlan]:
         if source.groups is not None and self.state.epochs_done == 0:
-            self.table.set_columns(after=np.arange(self.table.size) - source.groups)
+            self.table.set_columns(group=(source.groups + 1) * (np.bincount(source.groups)[source.groups] > 1))
         harmed = self.settings.warmup_epochs is None and self.run.get("epochs_overfitted") + self.run.get("memorising")
         if not self.selecting and (self.state.epochs_done >= self.run.get("warmup_epochs") or harmed):
             self.start_selecting()
@@ -154,7 +157,9 @@ class Default(Preset):
         """An epoch that leaves the held-out labels clearly worse predicted than the best one did changes nothing."""
         labels, best = source.record.labels, self.run.get("best_fits")
         best[best == UNKNOWN] = np.nan
-        scored = self.steps.score(source.lookup(self.watched), "score_step")
+        # New samples repeat old ones too, so an ensemble's copies may count for its weights, if not for their labels.
+        copies_count = self.settings.members > 1 and self.table.column("group").any()
+        scored = self.steps.score(source.lookup(self.watched), "watch_step" if copies_count else "score_step")
         fits, sharpness = self._fits(scored, labels)
         if held_out.is_worse(fits, best, self.settings.deviations):
             self.run.put(epochs_overfitted=self.run.get("epochs_overfitted") + 1)

@@ -39,7 +39,7 @@ class Paper(Preset):
         def targets(outputs: Outputs) -> list[Target]:
             flags = self.new_flags(batch, stored, outputs) if self.settings.jump_step == 1 else stored["flags"]
             mask = ops.maximum(ops.maximum(flags[:, 0], stored["confirmed"]), 1 - self.run.tensor("selecting"))
-            return [Target(self.one_hot(batch.labels), batch.weights * mask, batch.ids)]
+            return [Target(self.one_hot(batch.labels), batch.weights * mask, batch.ids, batch.ids)]
 
         return Lesson(batch.x, targets, codes_train_backbone=True, may_be_empty=True)
 

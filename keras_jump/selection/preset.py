@@ -74,7 +74,7 @@ class Preset(Method):
             return migration.from_beliefs(stored, self.blank_row(), self.blank_run(), self.settings, self.num_classes)
         if "run.presumed" not in stored:  # The paper's preset, or a teacher that has not trained.
             return stored
-        return {"run.follows_review": np.zeros((), "float32"), "table.after": 0 * stored["table.taught"]} | stored
+        return {"run.follows_review": np.zeros((), "float32"), "table.group": 0 * stored["table.taught"]} | stored
 
     # Within a step.
 
@@ -100,8 +100,8 @@ class Preset(Method):
         bands = evidence.band_beliefs(probabilities, self.one_hot(batch.labels))
         return {**self.seen(batch, outputs, probabilities), **bands}
 
-    def scores(self, batch: Batch, outputs: Outputs) -> TableRows:
-        """The evidence of a pass over training samples that does not train."""
+    def scores(self, batch: Batch, outputs: Outputs, by_groups: bool = True) -> TableRows:
+        """The evidence of a pass that does not train. `by_groups`, it comes from judges that met no copy either."""
         raise NotImplementedError
 
     def labels_to_show(self, batch: Batch, stored: TableRows) -> Tensor:

@@ -65,7 +65,7 @@ def export(
         raise ValueError(f"{folder.path} has no decisions to apply. Pass --corrections, or --accept-suggestions.")
     _check_free(target, source)
     hints = Options(**record.get("options", {})).hints(record["format_version"])
-    samples, test = read_labelled(source, hints, [], wants_test="test" in record.get("origins", {}))
+    samples, test = read_labelled(source, hints, [], wants_test=record.get("test_in_data", False))
     with console.noting() as notes:
         for_training, for_test = by_split([*stored, *read_all(files, samples)], samples, test, notes)
         after, decided = corrected(merged := _identified(samples, console), for_training, notes)

@@ -1,6 +1,7 @@
 """`train`: read, check, featurise, fit, write."""
 
 import contextlib
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -73,7 +74,9 @@ def train(
             console.fact(name, text)
         console.fact("Test set", str(tested.origin) if tested else "none")
     title = FRAME if isinstance(data, pd.DataFrame) else str(data)
-    return train_on(checked(title, samples, tested, edits, chosen, console), folder, chosen, console, overwrite)
+    dataset = checked(title, samples, tested, edits, chosen, console)
+    dataset = dataclasses.replace(dataset, test_in_data=test is None and tested is not None)
+    return train_on(dataset, folder, chosen, console, overwrite)
 
 
 def train_on(data: Dataset, folder: RunFolder, options: Options, console: Console, overwrite: bool) -> Result:

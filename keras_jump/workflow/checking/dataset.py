@@ -50,6 +50,7 @@ class Dataset:
 
     Attributes:
         identity: Equal for the same data, labels and options.
+        test_in_data: Whether the test samples are a split of the data, and were not given apart.
     """
 
     title: str
@@ -57,6 +58,7 @@ class Dataset:
     testing: Split | None
     class_names: list[str]
     identity: str
+    test_in_data: bool = False
 
     @property
     def samples(self) -> Samples:
@@ -82,7 +84,7 @@ class Dataset:
         on_test = [row | {"split": TEST} for row in self.testing.decisions()] if self.testing else []
         is_stored = self.samples.origin and Path(self.title).exists()
         place = str(Path(self.title).absolute()) if is_stored else None
-        return {"data": place, "decisions": self.training.decisions() + on_test}
+        return {"data": place, "test_in_data": self.test_in_data, "decisions": self.training.decisions() + on_test}
 
 
 def checked(
