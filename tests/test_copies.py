@@ -61,8 +61,13 @@ def test_equal_rows_are_copies_only_where_chance_does_not_explain_them():
     assert np.flatnonzero(pd.Index(without_coincidences(fine)).duplicated(keep=False)).tolist() == [7, 500]
 
 
-def test_a_usual_case_is_no_group():
-    assert copies.as_groups(np.array([0, 0, 2, 2, 2, 2, 2, 7, 8])).tolist() == [0, 0, 2, 3, 4, 5, 6, 7, 8]
+def test_a_usual_case_is_no_group_and_nor_are_copies_that_were_labelled_apart():
+    groups = copies.as_groups(np.array([0, 0, 2, 2, 2, 2, 2, 7, 8]), np.array(list("abaaaaaaa"), object))
+    assert groups.tolist() == [0, 0, 2, 3, 4, 5, 6, 7, 8]
+    pairs = np.arange(16) // 2 * 2
+    for disagreeing, expected in ((4, pairs), (5, np.arange(16))):
+        labels = np.array(list("ab" * disagreeing + "aa" * (8 - disagreeing)), object)
+        assert copies.as_groups(pairs, labels).tolist() == expected.tolist()
 
 
 def test_it_takes_isolation_to_be_off_topic_and_a_fitting_label_excuses_some():

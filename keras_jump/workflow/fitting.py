@@ -60,9 +60,9 @@ def fit(plan: Plan, data: Dataset, options: Options, console: Console, callbacks
     parts, first, start = [split.samples for split in data.splits], plan.first_stage or plan, None
     features = [first.features(part, console) for part in parts]
     originals = copies.originals(likeness := first.likeness(parts, features))
-    isolation, groups = outliers.isolation(likeness, originals), copies.as_groups(originals[: len(data.samples)])
-    del likeness
-    labels = _labels(data) | {"groups": groups}
+    isolation = outliers.isolation(likeness, originals)
+    del likeness  # It may hold a second copy of the features.
+    labels = _labels(data) | {"groups": copies.as_groups(originals[: len(data.samples)], data.samples.source_labels)}
     if plan.first_stage:
         start = _first_stage(first, features[0], labels, data, options)
         features = [plan.features(part, console) for part in parts]

@@ -24,10 +24,16 @@ def originals(likeness: Likeness) -> np.ndarray:
     return np.asarray(pd.Series(distinct).groupby(sets).transform("min"))[places]
 
 
-def as_groups(originals: np.ndarray) -> np.ndarray:
-    """For `fit`. What repeats very often, such as "thanks", is a usual case, and its judge must have met it."""
-    is_usual = np.bincount(originals)[originals] > np.sqrt(len(originals))
-    return np.where(is_usual, np.arange(len(originals)), originals)
+def as_groups(originals: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For `fit`: the copies that may owe their label to each other.
+
+    What repeats very often, such as "thanks", is a usual case, and its judge must have met it. And where many copies
+    disagree, each was labelled by itself, so that the others are fair evidence on it.
+    """
+    rows, many = np.arange(len(originals)), np.sqrt(len(originals))
+    if np.count_nonzero(disagree(originals, labels) & (originals == rows)) > many:
+        return rows
+    return np.where(np.bincount(originals)[originals] > many, rows, originals)
 
 
 def disagree(originals: np.ndarray, labels: np.ndarray) -> np.ndarray:
