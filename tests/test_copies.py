@@ -76,6 +76,13 @@ def test_it_takes_isolation_to_be_off_topic_and_a_fitting_label_excuses_some():
     assert outliers.are_off_topic(isolation, beliefs, np.full(5, 0.1)).tolist() == [False, True, False, False, True]
 
 
+def test_off_topic_samples_of_one_kind_do_not_hide_each_other():
+    vectors = np.random.default_rng(0).normal(size=(1000, 20))
+    vectors[:20] += 5
+    isolation = outliers.isolation(Likeness(rows := np.arange(1000), vectors), rows)
+    assert np.flatnonzero(outliers.are_off_topic(isolation, np.ones(1000), np.ones(1000))).tolist() == list(range(20))
+
+
 @pytest.mark.slow
 def test_copies_do_not_vouch_for_each_other():
     """Random labels on random points: only a copy can tell a sample's label."""

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from keras import ops
 
 from keras_jump.backend import Tensor
@@ -24,6 +25,12 @@ UNKNOWN = 1  # Stored in place of NaN, which has no business among a model's wei
 
 def _groups(batch: Batch, stored: TableRows) -> Tensor:
     return ops.where(stored["group"] > 0, ops.cast(stored["group"], "int32"), batch.ids)
+
+
+def _once_each(scored: Columns) -> Columns:
+    """A pass over an endless stream meets some samples again, which must not count as more evidence."""
+    is_first = ~pd.Index(scored["id"]).duplicated()
+    return scored if is_first.all() else {name: column[is_first] for name, column in scored.items()}
 
 
 class Default(Preset):
@@ -165,7 +172,7 @@ class Default(Preset):
             self.run.put(epochs_overfitted=self.run.get("epochs_overfitted") + 1)
             return super().review_epoch(source)
         if self.judging_is_due(source):
-            self._judge(self.steps.score(source.sweep(), "score_step"), source.decisions)
+            self._judge(_once_each(self.steps.score(source.sweep(), "score_step")), source.decisions)
             before, (fits, sharpness) = fits, self._fits(scored, labels)
             best += fits - before  # The two are compared under one model of the noise.
         best = best if np.nansum(best - fits) > 0 else fits

@@ -5,9 +5,9 @@ import pandas as pd
 import scipy.sparse.csgraph
 
 from keras_jump.workflow.features.likeness import Likeness
-from keras_jump.workflow.review.neighbours import NEIGHBOURS, narrowed, nearest, neighbourhoods
+from keras_jump.workflow.review.neighbours import narrowed, nearest, neighbourhoods
 
-WIDTH = 192
+WIDTH, NEIGHBOURS = 192, 10
 BY_CHANCE = 1e-4  # That a sample has so near a neighbour. In few dimensions that is the stricter bound.
 
 

@@ -7,7 +7,6 @@ import scipy.sparse
 
 from keras_jump.workflow.features.likeness import Vectors
 
-NEIGHBOURS = 10
 CELL = 800  # Past four times as many vectors, the space is cut into cells of about this many.
 
 

@@ -5,9 +5,11 @@ import scipy.stats
 
 from keras_jump.selection.estimating import spread
 from keras_jump.workflow.features.likeness import Likeness
-from keras_jump.workflow.review.neighbours import NEIGHBOURS, narrowed, nearest
+from keras_jump.workflow.review.neighbours import narrowed, nearest
 
 WIDTH, MOST_COMPARED, CHUNK = 768, 2000, 20_000
+RANK = 40  # Of the neighbour that is measured to. Fewer off-topic samples of one kind cannot hide each other.
+FEWEST = 30
 LEAST_SPREAD = 0.1  # Of the distances' logs. Where all are nearly equal, a tenth more is still not far.
 MOST_SURPRISE = 1.0  # In nats, so that a wrong label alone never makes a sample off-topic.
 THRESHOLD = 3.0
@@ -22,13 +24,14 @@ def isolation(likeness: Likeness, originals: np.ndarray) -> np.ndarray:
         return normalize(dense) if likeness.by_angle else dense
 
     distinct, places = np.unique(originals, return_inverse=True)
-    if len(distinct) < 3 * NEIGHBOURS:  # Too few to say what is usual.
+    if len(distinct) < FEWEST:  # Too few to say what is usual.
         return np.zeros(len(originals))
-    among, means = vectors(compared := distinct[spread(len(distinct), MOST_COMPARED)]), []
+    among = vectors(compared := distinct[spread(len(distinct), MOST_COMPARED)])
+    rank, parts = min(RANK, len(distinct) // 10), []
     for rows in np.split(distinct, range(CHUNK, len(distinct), CHUNK)):
-        found = nearest(among, NEIGHBOURS + 1, vectors(rows))[0]
-        means.append(np.where(np.isin(rows, compared), found[:, 1:].mean(1), found[:, :-1].mean(1)))
-    far = np.concatenate(means)
+        found = nearest(among, rank + 1, vectors(rows))[0]
+        parts.append(np.where(np.isin(rows, compared), found[:, -1], found[:, -2]))  # The first of those is itself.
+    far = np.concatenate(parts)
     if likeness.by_angle:  # Cosine distances crowd below 1, and their odds do not.
         far = (far**2 / 2) / (1 - far**2 / 2).clip(1e-3)
     if not (is_apart := far > 1e-3 * far.mean()).any():  # The others are values that many rows have.
