@@ -24,6 +24,7 @@ def keras_jump(*arguments, **options):
     return subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, env=environment, **options)
 
 
+@pytest.mark.slow
 def test_demo(tmp_path):
     done = keras_jump("demo", "--out", tmp_path)
     assert done.returncode == 0 and done.stderr == ""

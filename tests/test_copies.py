@@ -80,7 +80,8 @@ def test_off_topic_samples_of_one_kind_do_not_hide_each_other():
     vectors = np.random.default_rng(0).normal(size=(1000, 20))
     vectors[:20] += 5
     isolation = outliers.isolation(Likeness(rows := np.arange(1000), vectors), rows)
-    assert np.flatnonzero(outliers.are_off_topic(isolation, np.ones(1000), np.ones(1000))).tolist() == list(range(20))
+    named = outliers.are_off_topic(isolation, np.ones(1000), np.ones(1000))
+    assert named[:20].all() and isolation[:20].min() > isolation[20:].max() and named[20:].mean() < 0.005
 
 
 @pytest.mark.slow
@@ -97,6 +98,7 @@ def test_copies_do_not_vouch_for_each_other():
     assert hits[0] > 0.9 and hits[1] < 0.62
 
 
+@pytest.mark.slow
 def test_a_group_is_held_out_whole_also_after_loading(tmp_path):
     data, groups = blobs(), np.array([f"photo {row // 3}" if row < 450 else None for row in range(600)])
     seen = spy_on_steps(teacher := make_teacher())

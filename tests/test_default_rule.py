@@ -153,7 +153,14 @@ def test_a_visit_teaches_what_the_table_says():
     rows = {"given_share": [0.3, 0.3, 1, 0], "suggested": [2] * 4, "suggested_share": [0.2, 0.2, 0, 0.5]}
     rows |= {"confirmed": [0, 1, 0, 0], "variance": [1, 1, 0, 1], "belief": [0.3, 0.3, 0.9, 0.1]}
     rows["rival_belief"] = [[0.6, 0.1], [0.6, 0.1], [0.1, 0], [0.9, 0]]
-    batch = Batch(None, convert_to_tensor([1] * 4), None, convert_to_tensor([2.0, 1, 1, 1]), None)
+    rows["group"] = [0] * 4
+    batch = Batch(
+        None,
+        convert_to_tensor([1] * 4),
+        convert_to_tensor([0, 1, 2, 3], "int32"),
+        convert_to_tensor([2.0, 1, 1, 1]),
+        None,
+    )
     target = teacher._preset.target(batch, {name: convert_to_tensor(row, "float32") for name, row in rows.items()})
     expected = [[0, 0.6, 0.4], [0, 1, 0], [0, 1, 0], [0, 0, 1]]
     np.testing.assert_allclose(convert_to_numpy(target.classes), expected, atol=1e-6)

@@ -72,11 +72,11 @@ def trained_answers(monkeypatch):
     answers, fit = [], training.fit
 
     def recording(plan, data, options, console, callbacks):
-        teacher = fit(plan, data, options, console, callbacks)
+        teacher = (fitted := fit(plan, data, options, console, callbacks)).teacher
         if len(teacher.backbone.input_shape) == 4:
             pixels = plan.features(data.samples, console)[:4]
             answers.extend([plan.inputs.of(data.samples)[:4], teacher.predict(pixels, verbose=0)])
-        return teacher
+        return fitted
 
     monkeypatch.setattr(training, "fit", recording)
     return answers
