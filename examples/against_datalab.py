@@ -6,7 +6,6 @@ Both are `.npz` files of images, or CSV files with `text` and `true_label`. Samp
 the off-topic ones. Datalab gets the features that the run has. It needs `pip install "cleanlab[datalab]"`.
 """
 
-import dataclasses
 import io
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from cleanlab import Datalab
 from PIL import Image
 
 import keras_jump as kj
+from keras_jump.workflow.checking.identities import identified
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.features.choosing import make_plan
 from keras_jump.workflow.options import Options
@@ -70,8 +70,8 @@ with tempfile.TemporaryDirectory() as out:
     report = pd.concat([result.label_report(), result.test_report()]).set_index("id").sort_index()
     ours = report["duplicate_of"].fillna(report.index.to_series()).to_numpy(int), report["is_outlier"].to_numpy()
 
-everything = read_labelled(table, None, [])[0].inspected(quiet := Console(False))
-plan = make_plan(dataclasses.replace(everything, source_labels=everything.labels), Options(), quiet)
+everything = identified(read_labelled(table, None, [])[0].inspected(quiet := Console(False)))
+plan = make_plan(everything, Options(), quiet)
 features = narrowed(plan.likeness([everything], [plan.features(everything, quiet)]).topics, 4096)
 
 lab = Datalab({"label": y})

@@ -57,7 +57,7 @@ class Images(Plan):
 
     def likeness(self, parts: Sequence[Samples], features: Sequence[Any]) -> Likeness:
         sketches = stacked([part.content.sketches() for part in parts])
-        return of_images(stacked([part.content.digests() for part in parts]), sketches)
+        return of_images(stacked([part.fingerprints for part in parts]), sketches)
 
     def served(self, classifier: keras.Model) -> keras.Model:
         return for_any_size(super().served(classifier), self.inputs)

@@ -8,10 +8,8 @@ from keras_jump.workflow.features.likeness import Likeness
 from keras_jump.workflow.review.neighbours import narrowed, nearest
 
 WIDTH, MOST_COMPARED, CHUNK = 768, 2000, 20_000
-NEAR, FAR = (
-    10,
-    40,
-)  # Neighbours. A lone sample stands out best from the near ones, but a few of a kind are each other's.
+# A lone sample stands out best from its near neighbours, but a few of a kind are each other's.
+NEAR, FAR = 10, 40
 FEWEST = 30
 LEAST_SPREAD = 0.1  # Of the distances' logs. Where all are nearly equal, a tenth more is still not far.
 MOST_SURPRISE = 1.0  # In nats, so that a wrong label alone never makes a sample off-topic.
