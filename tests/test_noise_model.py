@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 import scipy.special
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from keras.ops import convert_to_numpy, convert_to_tensor
 
@@ -56,6 +56,23 @@ def test_the_posterior_matches_a_hand_calculation():
     np.testing.assert_allclose(explained.posterior[:, 0], joint / joint.sum(), rtol=1e-5)
 
 
+@pytest.mark.parametrize("classes", [20, 100])
+@pytest.mark.parametrize("sharpness", [0.5, 1, 2])
+def test_with_many_classes_the_bands_hold_at_any_sharpness(classes, sharpness):
+    logits, labels = overlapping(500, classes, spread=0.5)
+    seen = evidence_of(scipy.special.softmax(logits, axis=1), labels)
+    exact = scipy.special.softmax(sharpness * logits, axis=1)[range(500), labels]
+    assert np.log(seen.normalised(sharpness * seen.scores)[0] / exact).mean() == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(40, 60))
+def test_a_fit_from_a_far_start_ends_no_worse_than_one_without_noise(seed):
+    logits, labels = overlapping(2000, 20, spread=1, seed=seed)
+    seen = evidence_of(scipy.special.softmax(2 * logits, axis=1), labels)
+    blank = NoiseModel(np.bincount(labels) / 2000, 0.35)
+    assert blank.with_rates(0.2, sharpness=2.0).fitted(seen, [0]).log_likelihood > blank.fitted(seen).log_likelihood - 1
+
+
 def test_the_gradient_matches_differences():
     logits, labels = overlapping(200, 9, spread=1.5)
     seen, pairs = (
@@ -73,6 +90,9 @@ def test_the_gradient_matches_differences():
 
 
 @given(st.sampled_from([2, 3, 7, 20, 100]), st.floats(0.5, 4), st.floats(0.4, 2.5), st.integers(0, 99))
+@example(7, 0.5, 2.0, 49)  # Chance alone makes noise stand out, just.
+@example(20, 0.5, 2.1, 31)
+@example(100, 0.5, 2.3, 88)
 def test_a_models_own_mistakes_are_not_noise(classes, spread, miscalibration, seed):
     logits, truth = overlapping(2000, classes, spread, seed)
     assert (seen_in(miscalibration * logits, truth)[1] < 0.5).mean() < 0.01

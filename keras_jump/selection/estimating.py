@@ -62,7 +62,7 @@ def _beside(
         drawn, ways = even, [EVENLY]
 
     gain = drawn.log_likelihood - undrawn.log_likelihood
-    if gain < (settings.strong_gain if presumed else least_gain / worth):
+    if gain <= (max(settings.strong_gain, least_gain) if presumed else least_gain / worth):
         crisp, least = _crisp(undrawn, sample, EVENLY), undrawn.log_likelihood - (2 * settings.deviations) ** 2 / 2
         # A network that always predicts the commonest class has a gap too, with nothing on the other side.
         is_possible = crisp.log_likelihood > least and crisp.gain_a_sample(len(sample)) * len(sample) > least_gain
@@ -74,17 +74,18 @@ def _beside(
         if crisp.log_likelihood < least:  # One rare class rules out even noise, and no other kind.
             crisp = _crisp(undrawn, sample, BY_FREQUENCY)
         return Estimate(undrawn, crisp if crisp.log_likelihood > least else undrawn)
+    only_drawn = Estimate(_beyond_chance(drawn, sample, least_gain / gain), drawn)
     if not settings.flatness or sample.num_classes == 2:  # Between two classes there is no likelier wrong label.
-        return Estimate(drawn, drawn)
+        return only_drawn
     richer = drawn.fitted(sample, [*ways, PLAUSIBLY])
     lost = pairs.lost(sample.num_classes).mean()
     is_outvoted = 1 - lost - richer.rates.sum() < lost  # Then it only stands in for a calibration that fits poorly.
     if is_outvoted or richer.log_likelihood - drawn.log_likelihood < least_gain:
-        return Estimate(drawn, drawn)
+        return only_drawn
     if richer.explain(sample).in_candidates.max(0).mean() > settings.least_sureness:
         # A network's own mistakes look plausible too, so clean labels gain a little from such noise.
         if richer.log_likelihood - undrawn.log_likelihood < settings.strong_gain:
-            return Estimate(drawn, drawn)
+            return only_drawn
         # One network should also get to mend them. Not so if it is learning noise, as members do over a whole run.
         return Estimate(richer, richer if worth < 1 or len(pairs.rates) or settings.members > 1 else drawn)
     # A weak one makes too many of them to tell. They are taken for its own, and only what they leave is noise.
@@ -92,7 +93,15 @@ def _beside(
         return Estimate(undrawn, undrawn)
     left = richer.with_rates(*richer.rates[:PLAUSIBLY]).fitted(sample)
     gain = richer.log_likelihood - undrawn.fitted(sample, [PLAUSIBLY]).log_likelihood
-    return Estimate(left if gain > least_gain / worth else undrawn, left)
+    return Estimate(_beyond_chance(left, sample, least_gain / gain) if gain > least_gain / worth else undrawn, left)
+
+
+def _beyond_chance(noise: NoiseModel, sample: Evidence, by_chance: float) -> NoiseModel:
+    """Without the share of the noise that matches the share of its gain that chance could give.
+
+    Noise that only just stands out has mostly been overrated. So the flags grow from none as the evidence does.
+    """
+    return dataclasses.replace(noise, rates=noise.rates * np.float32(1 - by_chance)).fitted(sample)
 
 
 def _crisp(undrawn: NoiseModel, evidence: Evidence, way: int) -> NoiseModel:

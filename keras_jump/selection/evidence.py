@@ -26,19 +26,31 @@ def as_rows(probabilities: Tensor, given: Tensor) -> TableRows:
     return {"belief": belief, "rivals": ops.cast(rivals, "float32"), "rival_belief": rival_belief}
 
 
-def bands(num_classes: int) -> np.ndarray:
-    """The sizes of the groups into which the other classes fall, from the likeliest. Each is twice the one before."""
+def _band_sizes(num_classes: int) -> np.ndarray:
+    """The classes that are no candidates fall into groups, from the likeliest. Each is twice the one before."""
     others = max(0, num_classes - 1 - RIVALS)
-    return np.diff(np.unique(np.minimum(2 ** np.arange(others.bit_length() + 2) * 2 - 2, others)))
+    return np.diff(np.unique(np.minimum(2 ** np.arange(others.bit_length() + 2) * 4 - 4, others)))
+
+
+def bands(num_classes: int) -> np.ndarray:
+    """The number of classes that each band stands for: the upper halves of those groups, and then the lower."""
+    return np.tile(_band_sizes(num_classes) / 2, 2)
 
 
 def band_beliefs(probabilities: Tensor, given: Tensor) -> TableRows:
-    """In a step: the mean belief in each of the `bands`. Taken to be even, the rest would make up noise."""
-    sizes = bands(given.shape[1])
+    """In a step: a belief for each of the `bands`.
+
+    A group's two have its mean and its geometric mean. One belief for all would be right at one sharpness only, and the
+    fit would make up noise to get to another.
+    """
+    sizes = _band_sizes(given.shape[1])
     if not len(sizes):
         return {}
-    ranked = ops.top_k(probabilities - 2 * given, given.shape[1] - 1)[0][:, RIVALS:]
-    return {"bands": ops.matmul(ranked, np.repeat(np.diag(1 / sizes), sizes, axis=0).astype("float32"))}
+    ranked = ops.maximum(ops.top_k(probabilities - 2 * given, given.shape[1] - 1)[0][:, RIVALS:], TINY)
+    averaging = np.repeat(np.diag(1 / sizes), sizes, axis=0).astype("float32")
+    mean, geometric = ops.matmul(ranked, averaging), ops.exp(ops.matmul(ops.log(ranked), averaging))
+    upper = mean + ops.sqrt(ops.relu(mean**2 - geometric**2))
+    return {"bands": ops.concatenate([upper, geometric**2 / upper], axis=1)}
 
 
 def from_rows(stored: TableRows, given: Tensor) -> Tensor:

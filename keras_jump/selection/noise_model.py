@@ -5,7 +5,7 @@ class, unless it went to another as a pair says, or was drawn in one of three wa
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -138,15 +138,9 @@ class NoiseModel:
         bias = np.zeros(size) if self.bias is None else self.bias - log_shares + self.sharpness * log_means
         scale = np.sqrt(1 + count * np.r_[0.2, 0.2 * shares, np.full(len(odds), 0.5)])  # About the curvature's root.
         low, high = np.r_[-5, np.full(size, -8), 0 * odds], np.r_[3, np.full(size, 8), np.full(len(odds), 100)]
-        best = scipy.optimize.minimize(
-            cost,
-            np.r_[np.log(self.sharpness), bias - bias.mean(), odds].clip(low, high) * scale,
-            method="L-BFGS-B",
-            jac=True,
-            bounds=scipy.optimize.Bounds(low * scale, high * scale),
-            options={"maxiter": 60, "ftol": 1e-6, "gtol": 0.02},
-        )
-        return dataclasses.replace(model_at(best.x / scale), log_likelihood=-float(best.fun))
+        start = np.r_[np.log(self.sharpness), bias - bias.mean(), odds].clip(low, high)
+        best, least = _minimum(cost, start * scale, scipy.optimize.Bounds(low * scale, high * scale))
+        return dataclasses.replace(model_at(best / scale), log_likelihood=-least)
 
     def _slopes(self, evidence: Evidence, flips: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The log-likelihood; its gradient for the sharpness's log and the bias; and its gradient for the rates."""
@@ -168,6 +162,19 @@ class NoiseModel:
         by_rate = np.array([((draw - beliefs[0]) * inverse).sum(dtype="float64") for draw in draws])
         total = -float(np.log(inverse).sum(dtype="float64"))
         return total, np.r_[by_sharpness, by_bias + weights * by_weight.sum()], by_rate
+
+
+def _minimum(
+    cost: Callable[[np.ndarray], tuple[float, np.ndarray]], at: np.ndarray, bounds: scipy.optimize.Bounds
+) -> tuple[np.ndarray, float]:
+    """After a far start, L-BFGS misjudges the curvature and stalls on a slope. It then begins anew from there."""
+    for _ in range(4):
+        options = {"maxiter": 60, "ftol": 1e-6, "gtol": 0.02}
+        best = scipy.optimize.minimize(cost, at, method="L-BFGS-B", jac=True, bounds=bounds, options=options)
+        at = best.x
+        if np.linalg.norm((at - best.jac).clip(bounds.lb, bounds.ub) - at) < 0.5:
+            break
+    return at, float(best.fun)
 
 
 def _other_weights(evidence: Evidence, weights: np.ndarray) -> np.ndarray:
