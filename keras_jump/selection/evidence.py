@@ -29,7 +29,7 @@ def as_rows(probabilities: Tensor, given: Tensor) -> TableRows:
 def _band_sizes(num_classes: int) -> np.ndarray:
     """The classes that are no candidates fall into groups, from the likeliest. Each is twice the one before."""
     others = max(0, num_classes - 1 - RIVALS)
-    return np.diff(np.unique(np.minimum(2 ** np.arange(others.bit_length() + 2) * 4 - 4, others)))
+    return np.diff(np.unique(np.minimum(2 ** np.arange(others.bit_length() + 2) * 2 - 2, others)))
 
 
 def bands(num_classes: int) -> np.ndarray:
