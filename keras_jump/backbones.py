@@ -33,7 +33,8 @@ def ensemble(input_shape: Shape, members: int = 8) -> keras.Model:
     for equation, units in (("bi,imo->bmo", 128), ("bmi,imo->bmo", 64)):
         limit = (6 / (x.shape[-1] + units)) ** 0.5  # Glorot's, for one member.
         start = keras.initializers.RandomUniform(-limit, limit)
-        x = layers.Dropout(0.1)(layers.EinsumDense(equation, (members, units), "relu", "mo", start)(x))
+        x = layers.EinsumDense(equation, (members, units), "relu", "mo", start)(x)
+        x = layers.Dropout(0.1, (None, 1, None))(x)  # A mask for each member would take a tenth of the step to draw.
     return keras.Model(inputs, x, name="ensemble")
 
 

@@ -120,6 +120,7 @@ class JumpTeacher(SelectiveModel):
         steps: dict[str, Step] = {"score_step": self._score_step, "judge_step": self._judge_step}
         steps["watch_step"] = functools.partial(self._score_step, by_groups=False)
         self._wrap(network, augment, steps, ("class_loss", "code_loss"), network.has_one_unit)
+        self._steps.fed_directly = None if self.augmentation or self._mixup else backbone
         self._preset = BY_CRITERION[settings.criterion](network, self.state, self._steps, self._mixup)
 
     @classmethod

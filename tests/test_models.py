@@ -3,11 +3,15 @@
 import keras
 import numpy as np
 import pytest
+import scipy.sparse
 import scipy.special
 from helpers import accuracy, backbone, blobs, f1, fit, flagged, make_teacher, tensorflow_only
 from keras import layers
 
 import keras_jump as kj
+from keras_jump import backend
+from keras_jump.data.inputs import Rows
+from keras_jump.data.source import Request
 
 DATA = blobs()
 
@@ -142,6 +146,37 @@ def test_raw_text_with_an_adapted_vocabulary():
     teacher = make_teacher(model=model)
     fit(teacher, texts, DATA.y)
     assert accuracy(teacher.classifier(), texts.astype(object), DATA.truth) > 0.97
+
+
+@tensorflow_only
+def test_a_users_own_step_may_use_python_control_flow_on_tensors():
+    class Skipping(kj.JumpTeacher):
+        def train_step(self, batch):
+            x = batch.x
+            if keras.ops.sum(x) > 1e9:
+                x = -x
+            return super().train_step(batch._replace(x=x))
+
+    (teacher := Skipping(backbone(), 3, head_width=16)).compile(keras.optimizers.Adam(0.01))
+    fit(teacher, DATA.x, DATA.y, epochs=3)
+    assert accuracy(teacher, DATA.x, DATA.truth) > 0.95
+
+
+@tensorflow_only
+@pytest.mark.parametrize("kind", ["Dense", "EinsumDense"])
+def test_sparse_inputs_stay_sparse_if_the_model_asks_and_train_as_dense_ones_do(kind):
+    x, weights = scipy.sparse.csr_array(DATA.x * (DATA.x > 0)), []
+    for sparse in (True, False):
+        keras.utils.set_random_seed(0)
+        first = layers.Dense(8) if kind == "Dense" else layers.EinsumDense("bi,imc->bmc", (2, 4), bias_axes="mc")
+        inputs = keras.Input((8,), sparse=sparse)
+        features = (first if kind == "Dense" else backend.multiplying_sparsely(first))(inputs)
+        teacher = make_teacher(model=keras.Model(inputs, layers.Flatten()(features)))
+        fit(teacher, x, DATA.y, epochs=1, validation_data=(x, DATA.truth))
+        request = Request(Rows(x, DATA.y, DATA.y, DATA.y), np.arange(4), 4)
+        assert scipy.sparse.issparse(teacher._steps.load([request])[0][0].x) == sparse
+        weights.append(first.get_weights()[0])
+    np.testing.assert_allclose(*weights, atol=1e-4)
 
 
 def test_losses_that_layers_add_are_trained():

@@ -45,6 +45,19 @@ def test_py_dataset(options):
     assert fit(teacher, Batches(**options), epochs=1).history["trusted"][0] < 0.9
 
 
+def test_a_small_stream_is_judged_from_a_copy_with_the_same_result(monkeypatch):
+    reads, read, qualities = [], Batches.__getitem__, []
+    monkeypatch.setattr(Batches, "__getitem__", lambda self, index: reads.append(index) or read(self, index))
+    for room, passes in ((1 << 20, 1 + 3), (0, 1 + 3 + 3)):
+        monkeypatch.setattr("keras_jump.data.streams.COPIED_BYTES", room)
+        keras.utils.set_random_seed(0)
+        reads.clear()
+        fit(teacher := make_teacher(), Batches(), epochs=3, shuffle=False)
+        assert reads.count(10) == passes
+        qualities.append(teacher.label_report().sort_values("id")["label_quality"])
+    np.testing.assert_allclose(*qualities, atol=0.01)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

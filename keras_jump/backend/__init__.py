@@ -38,6 +38,7 @@ from keras_jump.backend.internals import (
     take_resumed_epoch,
 )
 from keras_jump.backend.optimizing import decay_weights, inner_optimizer, minimize, skip_scheduled_steps
+from keras_jump.backend.sparse import multiplying_sparsely, takes_sparse
 from keras_jump.backend.variables import average_over_replicas, read_rows, substituting, write_rows
 
 __all__ = [
@@ -66,6 +67,7 @@ __all__ = [
     "load_image",
     "local_rows",
     "minimize",
+    "multiplying_sparsely",
     "peak_device_memory",
     "predicted_rows_multiple",
     "producer",
@@ -76,6 +78,7 @@ __all__ = [
     "skip_scheduled_steps",
     "substituting",
     "take_resumed_epoch",
+    "takes_sparse",
     "tensorflow",
     "to_numpy",
     "variable_scope",

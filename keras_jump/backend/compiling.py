@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
+import scipy.sparse
 from keras import ops, tree
 
 from keras_jump.backend.common import NAME, Nest, Step, Tensor, jax, tf, torch
 from keras_jump.backend.devices import replica_count
+from keras_jump.backend.sparse import as_tensorflow
 from keras_jump.backend.variables import values_of
 
 
@@ -38,17 +40,17 @@ def compile_step(
 
 
 def _can_stack(nests: Sequence[Nest]) -> bool:
-    return len({tuple(array.shape for array in tree.flatten(nest)) for nest in nests}) == 1
+    are_dense = not any(map(scipy.sparse.issparse, tree.flatten(nests[0])))
+    return are_dense and len({tuple(array.shape for array in tree.flatten(nest)) for nest in nests}) == 1
 
 
 def _compile_for_tensorflow(model: keras.Model, step: Step) -> tuple[Step, Step | None]:
     def as_tensors(batch: Nest) -> Nest:
-        return tree.map_structure(tf.constant, batch)
+        return tree.map_structure(as_tensorflow, batch)
 
     if model.run_eagerly:
         return lambda batch: step(as_tensors(batch)), None
-    # As in Keras, the user's own layers may use Python control flow on tensors.
-    one = tf.function(step, jit_compile=bool(model.jit_compile), reduce_retracing=True)
+    one = tf.function(step, autograph=_is_subclassed(model), jit_compile=bool(model.jit_compile), reduce_retracing=True)
 
     @tf.function(autograph=False, reduce_retracing=True)
     def stacked(batches: Nest) -> Nest:
@@ -61,6 +63,11 @@ def _compile_for_tensorflow(model: keras.Model, step: Step) -> tuple[Step, Step 
     return lambda batch: one(as_tensors(batch)), lambda batches: stacked(as_tensors(batches))
 
 
+def _is_subclassed(model: keras.Model) -> bool:
+    """A user's own step may use Python control flow on tensors. Ours do not, and AutoGraph takes seconds."""
+    return not type(model).__module__.startswith("keras_jump.")
+
+
 def _compile_for_replicas(
     model: keras.Model, step: Step, per_row_outputs: bool
 ) -> Callable[[Sequence[Sequence[Nest]]], Nest]:
@@ -68,7 +75,7 @@ def _compile_for_replicas(
     replicas = strategy.experimental_distribute_values_from_function(lambda c: c.replica_id_in_sync_group)
     first = int(strategy.experimental_local_results(replicas)[0])
 
-    @tf.function(reduce_retracing=True)
+    @tf.function(autograph=_is_subclassed(model), reduce_retracing=True)
     def one(shares: Nest) -> Nest:
         batch = strategy.experimental_distribute_values_from_function(
             lambda context: shares[context.replica_id_in_sync_group - first]

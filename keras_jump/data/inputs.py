@@ -59,20 +59,29 @@ def as_arrays(x: Any) -> Nest:
 
 def count_rows(x: Nest, **others: np.ndarray | None) -> int:
     """The length that all inputs, and the arrays in `others`, share."""
+    sizes = {array.shape[0] for array in tree.flatten(x)} | {len(a) for a in others.values() if a is not None}
+    if len(sizes) == 1:
+        return int(sizes.pop())
     lengths = {f"x{''.join(f'[{k!r}]' for k in path)}": a.shape[0] for path, a in tree.flatten_with_path(x)}
     lengths |= {name: len(array) for name, array in others.items() if array is not None}
-    if len(set(lengths.values())) > 1:
-        found = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
-        raise ValueError(f"Every array needs one row a sample, but their lengths differ: {found}.")
-    return int(next(iter(lengths.values())))
+    found = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
+    raise ValueError(f"Every array needs one row a sample, but their lengths differ: {found}.")
 
 
-def take(x: Nest, index: np.ndarray | slice) -> Nest:
+def size_in_bytes(x: Nest) -> int:
+    """Of dense arrays, with the strings that they point to."""
+    return sum(a.nbytes + (sum(map(len, a.flat)) if a.dtype.kind == "O" else 0) for a in tree.flatten(x))
+
+
+def take(x: Nest, index: np.ndarray | slice, *, keep_sparse: bool = False) -> Nest:
     """Some rows of every input, as dense arrays of types that all backends take."""
 
-    def rows_of(array: Any) -> np.ndarray:
-        rows = array[index].toarray() if scipy.sparse.issparse(array) else np.asarray(array[index])
-        return np.asarray(rows, "float32" if rows.dtype == "float64" else None)
+    def rows_of(array: Any) -> Any:
+        if not scipy.sparse.issparse(rows := array[index]):
+            rows = np.asarray(rows)
+        elif not keep_sparse:
+            rows = rows.toarray()
+        return rows.astype("float32") if rows.dtype == "float64" else rows
 
     return rows_of(x) if isinstance(x, np.ndarray) else tree.map_structure(rows_of, x)
 

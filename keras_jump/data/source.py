@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_jump.backend import Nest, Tensor
-from keras_jump.data.inputs import Rows
+from keras_jump.data.inputs import Rows, take
 from keras_jump.data.record import SampleRecord
 
 NO_ID = -1  # For rows that leave no trace: padding, and samples that are judged but not trained on.
@@ -62,12 +62,12 @@ class Request:
     size: int
     spare: np.ndarray | None = None
 
-    def load(self, positions: np.ndarray) -> Batch:
+    def load(self, positions: np.ndarray, *, keep_sparse: bool = False) -> Batch:
         padded = self.index if self.spare is None else np.concatenate([self.index, self.spare])
-        rows = self.rows[padded.take(positions, mode="wrap")]
-        real = positions < len(self.index)
-        shares = (real / self.size).astype("float32")
-        return Batch(rows.x, rows.labels, np.where(real, rows.ids, NO_ID).astype("int32"), rows.weights * real, shares)
+        rows, index, real = self.rows, padded.take(positions, mode="wrap"), positions < len(self.index)
+        ids, shares = np.where(real, rows.ids[index], NO_ID).astype("int32"), (real / self.size).astype("float32")
+        x = take(rows.x, index, keep_sparse=keep_sparse)
+        return Batch(x, rows.labels[index], ids, rows.weights[index] * real, shares)
 
 
 def split(rows: Rows, index: np.ndarray, batch_size: int, *, pad: bool) -> Iterator[Request]:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from keras import tree
 
+from keras_jump.backend import Nest
 from keras_jump.data import inputs, readers
+from keras_jump.data.arrays import ArraySource
 from keras_jump.data.inputs import Rows
 from keras_jump.data.labels import Classes, ClassName
 from keras_jump.data.readers import ORDER_OF_CALLS, RawBatch
@@ -18,6 +20,7 @@ from keras_jump.data.source import EpochPlan, Request, Source, interleave, split
 from keras_jump.system.limits import MAX_SAMPLES, check_limit
 
 RETAINED_BYTES = 512 << 20
+COPIED_BYTES = 64 << 20  # A stream up to this size is judged from a copy, which saves reading it for that.
 PARTNER_BATCHES = 16  # Partners are drawn from those in this many of the latest batches.
 OWN_IDS = 'give its labels as `{"label": y, "id": row_numbers}`'
 
@@ -51,9 +54,9 @@ class StreamSource(Source):
             self.example = rows
 
     def _survey(self) -> None:
-        ids, labels, sums, names = [], [], [], []
+        ids, labels, sums, names, first_inputs = [], [], [], [], []
         seen: set[int] = set()
-        size = rows = rows_without_news = 0
+        size = rows = rows_without_news = bytes_read = 0
         for batch in readers.read(self.stream, self.classes):
             if batch.index is not None and "id" not in batch.extras and self.stream.num_batches is not None:
                 self.offsets[batch.index] = np.arange(rows, rows + len(batch.labels))
@@ -62,6 +65,8 @@ class StreamSource(Source):
             labels.append(batch.labels)
             sums.append(inputs.checksums(batch.x, np.zeros(len(batch.labels), "uint32")))
             names.extend(readers.names(batch))
+            if (bytes_read := bytes_read + inputs.size_in_bytes(batch.x)) <= COPIED_BYTES:
+                first_inputs.append(batch.x)
             size = max(size, int(np.max(batch.extras.get("size", 0))))
             rows += len(batch.labels)
             if self.steps:  # The stream may never end: stop when it has nothing new.
@@ -89,6 +94,16 @@ class StreamSource(Source):
         self._enter(all_ids, self.classes.encode(all_labels, one_hot=self.one_hot), np.concatenate(sums), names)
         distinct, uses = np.unique(self.record.checksums, return_counts=True)
         self.telling_checksums = np.r_[np.uint32(0), distinct[uses == 1]]  # Sorted, and never empty.
+        self.copy = self._copy_of(first_inputs, all_ids) if bytes_read <= COPIED_BYTES else None
+
+    def _copy_of(self, batches: list[Nest], ids: np.ndarray) -> ArraySource | None:
+        """In the order of the ids, if all samples are there and have one shape."""
+        labels, (distinct, firsts) = self.record.labels, np.unique(ids, return_index=True)
+        if len(distinct) < len(labels) or len(set(map(_row_shapes, batches))) > 1:
+            return None
+        x = tree.map_structure(lambda *arrays: np.concatenate(arrays)[firsts], *batches)
+        rows = Rows(x, labels, distinct.astype("int32"), np.ones(len(labels), "float32"))
+        return ArraySource(rows, self.one_hot, self.batch_size, None, shuffle=False)
 
     def _name_classes(self, labels: np.ndarray, folders: np.ndarray | None) -> None:
         if folders is not None:
@@ -205,13 +220,16 @@ class StreamSource(Source):
         return itertools.islice(self._one_pass(rng), self.batches_a_pass if self.steps else None)
 
     def sweep(self) -> Iterator[Request]:
+        if self.copy and not self.record.augmented:
+            yield from self.copy.sweep()
+            return
         for rows in self._finite_pass(None):
             yield Request(rows, np.arange(len(rows)), max(len(rows), self.batch_size))
 
     def retain(self, ids: np.ndarray) -> None:
         if ids is self.retained_ids:
             return
-        row_bytes = sum(array.nbytes for array in tree.flatten(self.example.x)) / len(self.example)
+        row_bytes = inputs.size_in_bytes(self.example.x) / len(self.example)
         self.wanted[:], self.retained, self.retained_ids = False, [], ids
         self.wanted[ids[: int(RETAINED_BYTES / row_bytes)]] = True
 
@@ -221,6 +239,9 @@ class StreamSource(Source):
             self.wanted[rows.ids] = False
 
     def lookup(self, ids: np.ndarray) -> Iterator[Request]:
+        if self.copy and not self.record.augmented:
+            yield from self.copy.lookup(ids)
+            return
         queue = _Queue(self.batch_size)
         for rows in self.retained:
             yield from queue.add(rows, np.isin(rows.ids, ids))
@@ -242,7 +263,7 @@ class _Queue:
     def add(self, rows: Rows, chosen: np.ndarray) -> Iterator[Request]:
         if not chosen.any():
             return
-        if self.parts and _row_shapes(self.parts[0]) != _row_shapes(rows):
+        if self.parts and _row_shapes(self.parts[0].x) != _row_shapes(rows.x):
             yield from self.flush()  # Batches padded to different lengths cannot be joined.
         self.parts.append(rows if chosen.all() else rows[chosen])
         while sum(map(len, self.parts)) >= self.batch_size:
@@ -253,7 +274,7 @@ class _Queue:
 
     def flush(self) -> Iterator[Request]:
         if self.parts:
-            spare = [rows for rows in self.last_full if _row_shapes(rows) == _row_shapes(self.parts[0])]
+            spare = [rows for rows in self.last_full if _row_shapes(rows.x) == _row_shapes(self.parts[0].x)]
             count, joined = sum(map(len, self.parts)), Rows.concatenate([*self.parts, *spare])
             self.parts = []
             yield Request(joined, np.arange(count), self.batch_size, np.arange(count, len(joined)))
@@ -268,5 +289,5 @@ def _drawn_from(parts: list[Rows], count: int, rng: np.random.Generator) -> Rows
     return drawn[np.argsort(np.argsort(homes, kind="stable"))]
 
 
-def _row_shapes(rows: Rows) -> list[tuple[int, ...]]:
-    return [array.shape[1:] for array in tree.flatten(rows.x)]
+def _row_shapes(x: Nest) -> tuple[tuple[int, ...], ...]:
+    return tuple(array.shape[1:] for array in tree.flatten(x))

@@ -38,6 +38,7 @@ class Steps:
         self.compiled: dict[str, Callable[[Sequence[Sequence[Nest]]], Nest]] = {}
         self.captured: list[Any] = []
         self.positions: dict[int, list[np.ndarray]] = {}
+        self.fed_directly: keras.Layer | None = None  # The backbone, if the steps give it the inputs unchanged.
         self.rows_run: collections.Counter[str] = collections.Counter()
 
     def refresh(self) -> None:
@@ -52,7 +53,8 @@ class Steps:
         """For each batch, the share of each replica in this process."""
         for size in {request.size for request in requests} - set(self.positions):
             self.positions[size] = backend.local_rows(self.model, size)
-        batches = [[request.load(positions) for positions in self.positions[request.size]] for request in requests]
+        sparse = self.fed_directly is not None and backend.takes_sparse(self.model, self.fed_directly)
+        batches = [[r.load(positions, keep_sparse=sparse) for positions in self.positions[r.size]] for r in requests]
         if self.on_host is None:
             return batches
         return [[share._replace(x=self.on_host(share.x)) for share in shares] for shares in batches]

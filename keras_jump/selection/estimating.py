@@ -97,11 +97,16 @@ def _beside(
 
 
 def _beyond_chance(noise: NoiseModel, sample: Evidence, by_chance: float) -> NoiseModel:
-    """Without the share of the noise that matches the share of its gain that chance could give.
+    """Noise that only just stands out from a network's own mistakes has mostly been overrated, and is taken down.
 
-    Noise that only just stands out has mostly been overrated. So the flags grow from none as the evidence does.
+    So flags grow from none as the evidence does. A network that makes no mistakes has none to be taken for noise.
+
+    Args:
+        by_chance: The share of the noise's gain in likelihood that chance could give.
     """
-    return dataclasses.replace(noise, rates=noise.rates * np.float32(1 - by_chance)).fitted(sample)
+    beliefs = noise.explain(sample).in_candidates
+    own_mistakes = min(1.0, (1 - beliefs.max(0).mean()) / ((beliefs.argmax(0) > 0).mean() + TINY))
+    return dataclasses.replace(noise, rates=noise.rates * np.float32(1 - by_chance * own_mistakes)).fitted(sample)
 
 
 def _crisp(undrawn: NoiseModel, evidence: Evidence, way: int) -> NoiseModel:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from keras import layers, ops
 
-from keras_jump import backbones
+from keras_jump import backbones, backend
 from keras_jump.backend import Tensor
 from keras_jump.workflow.console import Console
 from keras_jump.workflow.features import numbers, texts
@@ -77,7 +77,12 @@ class Experts(Tables):
 
     def learner(self, x: Any, num_classes: int, seed: int, start: keras.Model | None) -> Learner:
         keras.utils.set_random_seed(seed)
-        inputs = {name: keras.Input(block.shape[1:], dtype=block.dtype.name, name=name) for name, block in x.items()}
+        # Beside cells, an MLP takes a slice of the words, which only a dense tensor has.
+        sparse = ("pieces_",) if x.keys() & {"numbers", "categories"} else ("pieces_", "words_")
+        inputs = {
+            name: keras.Input(block.shape[1:], dtype=block.dtype.name, sparse=name.startswith(sparse), name=name)
+            for name, block in x.items()
+        }
         make, experts = _Logits(self.members, num_classes), []
         if cells := {name: inputs[name] for name in ("numbers", "categories") if name in x}:
             sample = {name: x[name][:: 1 + 5 * len(x[name]) // SAMPLE_ROWS] for name in cells}
@@ -133,7 +138,7 @@ class _Logits:
         self.members, self.classes, self.mlps = members, classes, 0
 
     def linear(self, features: Tensor, pace: float) -> Tensor:
-        return pace * self._dense("bi,imc->bmc")(features)
+        return pace * backend.multiplying_sparsely(self._dense("bi,imc->bmc"))(features)
 
     def mlp(self, features: Tensor) -> Tensor:
         hidden = backbones.ensemble(features.shape[1:], self.members)
