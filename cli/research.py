@@ -32,6 +32,9 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--limit", type=COUNT, help="Train on only this many rows."),
         click.option("--seeds", type=COUNT, default=1, help="How many seeds to run."),
         click.option("--dtype", type=click.Choice(["float32", "bfloat16"]), help="Default: the faster here."),
+        click.option(
+            "--average-weights", is_flag=True, default=None, help="Let every method predict with averaged weights."
+        ),
         click.option("--head-width", type=COUNT, help="The Hadamard head's width, if not the preset's."),
         click.option(
             "--augment", type=click.Choice(["none", "weak", "blended"]), help="Default: none, or the recipe's."
@@ -39,7 +42,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--optimizer", type=click.Choice(["adam", "sgd"]), help="Default: each method's own."),
         click.option("--batch-size", type=COUNT, help="Default: 128, or the recipe's."),
         click.option("--epochs", type=COUNT, help="Default: 30, or the recipe's."),
-        click.option("--backbone", help="mlp (the default), small-cnn, preact-resnet18, or one of keras.applications."),
+        click.option("--backbone", help="mlp (the default), small-cnn, [preact-]resnet18, or a Keras application."),
         click.option("--recipe", help="The paper's settings for a data set, or none. Default: that of a named set."),
     ):
         command = option(command)

@@ -12,6 +12,7 @@ from keras_jump.backend import Tensor
 
 Shape = tuple[int, ...]
 STRIDE_PADDING = "preact_stride_padding"  # How the names of those layers start.
+BLOCKS = (64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)  # Of a ResNet-18.
 
 
 def mlp(input_shape: Shape, dropout: float = 0.0) -> keras.Model:
@@ -50,24 +51,40 @@ def preact_resnet18(input_shape: Shape) -> keras.Model:
     """The paper's PreAct ResNet-18, for small images such as CIFAR's."""
     inputs = keras.Input(input_shape)
     x = _norm_relu(_convolve(inputs, 64, 3))
-    for filters, stride in ((64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)):
+    for filters, stride in BLOCKS:
         x = _norm_relu(x)
         shortcut = x if stride == 1 else _convolve(x, filters, 1, stride)
         x = layers.Add()([shortcut, _convolve(_norm_relu(_convolve(x, filters, 3, stride)), filters, 3)])
     return keras.Model(inputs, layers.GlobalAveragePooling2D()(x), name="preact_resnet18")
 
 
-def _convolve(x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
+def resnet18(input_shape: Shape) -> keras.Model:
+    """The ResNet-18 of He et al. (2016), for large images. `keras.applications` has only the deeper ones."""
+    inputs = keras.Input(input_shape)
+    x = _norm_relu(_convolve(inputs, 64, 7, 2, "stem_padding"))
+    x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
+    for filters, stride in BLOCKS:
+        shortcut = x if stride == 1 else _norm(_convolve(x, filters, 1, stride))
+        x = _convolve(_norm_relu(_convolve(x, filters, 3, stride, "padding")), filters, 3)
+        x = layers.ReLU()(layers.Add()([shortcut, _norm(x)]))
+    return keras.Model(inputs, layers.GlobalAveragePooling2D()(x), name="resnet18")
+
+
+def _convolve(x: Tensor, filters: int, size: int, stride: int = 1, padding_name: str = STRIDE_PADDING) -> Tensor:
     # PyTorch's initial scale: with BatchNorm, it sets the effective rate of the paper's SGD recipe.
     initializer = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
     padding = "same"
     if stride > 1 and size > 1:  # There "same" pads one side only, and is a pixel off from the shortcut.
-        x, padding = layers.ZeroPadding2D(size // 2, name=f"{STRIDE_PADDING}_{filters}")(x), "valid"
+        x, padding = layers.ZeroPadding2D(size // 2, name=f"{padding_name}_{filters}")(x), "valid"
     return layers.Conv2D(filters, size, stride, padding, use_bias=False, kernel_initializer=initializer)(x)
 
 
+def _norm(x: Tensor) -> Tensor:
+    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
+
+
 def _norm_relu(x: Tensor) -> Tensor:
-    return layers.ReLU()(layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x))
+    return layers.ReLU()(_norm(x))
 
 
 BUILT_IN: dict[str, Callable[[Shape], keras.Model]] = {
@@ -75,6 +92,7 @@ BUILT_IN: dict[str, Callable[[Shape], keras.Model]] = {
     "mlp": mlp,
     "small-cnn": small_cnn,
     "preact-resnet18": preact_resnet18,
+    "resnet18": resnet18,
 }
 
 
@@ -82,8 +100,8 @@ def get(name: str, input_shape: Shape, **options: Any) -> keras.Model:
     """Builds a backbone by name.
 
     Args:
-        name: `"linear"`, `"mlp"`, `"small-cnn"`, `"preact-resnet18"`, or a model of `keras.applications`,
-            such as `"resnet50"`. Letter case, hyphens and underscores do not matter.
+        name: `"linear"`, `"mlp"`, `"small-cnn"`, `"preact-resnet18"`, `"resnet18"`, or a model of
+            `keras.applications`, such as `"resnet50"`. Letter case, hyphens and underscores do not matter.
         input_shape: The shape of one sample.
         **options: For `keras.applications`, such as `weights="imagenet"`. The default is random weights.
     """

@@ -1,5 +1,6 @@
 """Each baseline does what its paper says, checked by hand calculation, and learns under noise."""
 
+import dataclasses
 import math
 import runpy
 from pathlib import Path
@@ -8,7 +9,7 @@ import keras
 import numpy as np
 import pytest
 import scipy.special
-from helpers import accuracy, assert_same_weights, backbone, blobs, fit
+from helpers import accuracy, assert_same_weights, backbone, blobs, fit, make_teacher
 from keras import ops
 
 import keras_jump as kj
@@ -17,6 +18,7 @@ from keras_jump.baselines.divide_mix import imbalance
 from keras_jump.baselines.mixture import chance_of_lower
 from keras_jump.data.source import Batch
 from keras_jump.experiments.methods import BASELINES
+from keras_jump.settings import PRESETS
 
 DATA, TEST = blobs(size=480, noise=0.4), blobs(seed=1)
 SIZE, CLASSES = 10, 3
@@ -146,6 +148,69 @@ def test_dividemix_targets_and_balance():
     np.testing.assert_allclose(targets, expected / expected.sum(axis=1, keepdims=True), atol=1e-6)
     assert float(imbalance(ops.eye(3))) == pytest.approx(0, abs=1e-6)
     assert (chance_of_lower(np.ones(9), rounds=10, tolerance=0.01, added_variance=5e-4) == 1).all()
+
+
+def test_a_step_of_dividemix_on_two_views_matches_a_hand_calculation():
+    class Shifting(keras.Layer):
+        """The first view is shifted by 0.5, and the second by -0.5."""
+
+        def call(self, x):
+            return x + next(shifts)
+
+    x, shifts, clean = DATA.x[:4], iter([0.5, -0.5]), np.float32([0.9, 0.2, 0.7, 0.1])
+    (augment := Shifting()).built = True
+    model = make(baselines.DivideMix, augment=augment, weight_decay=0.0)
+    model._prepare(x, one_hot=False)
+    model.state.table.reset(4, model.blank_row())
+    model.state.table.set_columns(clean=np.column_stack([1 - clean, clean])[:, None])  # The peer's division counts.
+    model.state.run.allocate(model.blank_run() | {"ramp": np.float32([0.4, 0])})
+    partners = np.array([5, 2, 7, 0, 1, 6, 3, 4])
+    model._mixup.draw = lambda rows: (0.8, ops.convert_to_tensor(partners))
+
+    def chances(network, rows):
+        return scipy.special.softmax(backend.to_numpy(model._network.members[network](rows)), axis=1)
+
+    own, peer = ((chances(network, x + 0.5) + chances(network, x - 0.5)) / 2 for network in (0, 1))
+    refined = clean[:, None] * np.eye(CLASSES)[LABELS[:4]] + (1 - clean[:, None]) * own
+    targets = np.tile(np.where(clean[:, None] > 0.5, refined, (own + peer) / 2) ** 2, (2, 1))
+    targets, views = targets / targets.sum(1, keepdims=True), np.r_[x + 0.5, x - 0.5]
+    targets, p = 0.8 * targets + 0.2 * targets[partners], chances(0, 0.8 * views + 0.2 * views[partners])
+    labelled, unlabelled = -(targets * np.log(p)).sum(1)[::2].mean(), ((p - targets) ** 2)[1::2].mean()
+    balance = (np.log(1 / CLASSES / p.mean(0)) / CLASSES).sum()
+
+    batch = Batch(x, LABELS[:4], np.arange(4, dtype="int32"), np.ones(4, "float32"), np.full(4, 0.25, "float32"))
+    loss = model._train_first(keras.tree.map_structure(ops.convert_to_tensor, batch))["loss"]
+    assert float(loss) == pytest.approx(labelled + 0.4 * 25 * unlabelled + balance, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["ce", "paper"])
+def test_any_method_can_predict_with_averaged_weights(name):
+    paper = dataclasses.replace(PRESETS["paper"], average_momentum=0.99)
+    model = make(baselines.CrossEntropy, average_momentum=0.99) if name == "ce" else make_teacher(preset=paper)
+    steps = []
+
+    def note(batch, logs):
+        steps.append(model.backbone.get_weights()[0])
+
+    noting = keras.callbacks.LambdaCallback(on_train_batch_end=note)
+    fit(model, DATA.x, DATA.y, batch_size=160, epochs=1, callbacks=[noting])
+    average = 2 / 11 * (0.1 * steps[0] + 0.9 * steps[1]) + 9 / 11 * steps[2]
+    np.testing.assert_allclose(model.backbone.get_weights()[0], average, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in BASELINES if not name.startswith("dividemix-")])
+def test_only_cross_entropy_memorises_the_wrong_labels(name):
+    x, (kind, options) = np.c_[DATA.x, np.random.default_rng(0).normal(size=(480, 56))], BASELINES[name]
+    # These begin with plain training, in which so wide a network would have memorised all already.
+    options = {"pencil": {"learning_rate": 0.003, "stages": (0.05, 0.625)}, "fine": {"start": 0.02}}.get(name, options)
+    wide = keras.Sequential([keras.Input((64,)), keras.layers.Dense(256, "relu")])
+    needed = {"noise_rate": DATA.wrong.mean()} if "noise_rate" in kind.option_names() else {}
+    (model := kind(wide, CLASSES, seed=0, batch_size=48, **needed, **options)).compile()
+    fit(model, x, DATA.y, epochs=60, **({"trusted": ~DATA.wrong} if name == "oracle" else {}))
+    memorised = accuracy(model, x[DATA.wrong], DATA.y[DATA.wrong])
+    most = 0.9 if name == "co-teaching-plus" else 0.5  # As published, it learns all of a batch with no disagreement.
+    assert memorised > 0.99 if name == "ce" else memorised < most
 
 
 def test_dividemix_trains_one_network_at_a_time_on_the_others_division():

@@ -194,6 +194,7 @@ def test_losses_that_layers_add_are_trained():
         ("mlp", 128, 819_584),
         ("small-cnn", 128, 581_216),
         ("preact-resnet18", 512, 11_173_056),
+        ("resnet18", 512, 11_176_512 + 9_600),  # Those of torchvision's, and BatchNorm's statistics.
         ("MobileNet-V2", 1280, None),
     ],
 )

@@ -5,10 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import accuracy, backbone, blobs, f1, fit, flagged, make_teacher, spy_on_steps
+from keras import ops
 
 import keras_jump as kj
 from keras_jump.data.labels import Classes
 from keras_jump.data.record import UNLABELLED
+from keras_jump.data.source import Batch
 from keras_jump.selection.evidence import Evidence
 from keras_jump.selection.noise_model import NoiseModel
 from keras_jump.workflow.checking import labels as screening
@@ -29,6 +31,20 @@ def test_what_a_label_leaves_goes_to_the_likeliest_class():
     explained = NoiseModel(np.array([0.5, 0.5]), 0).with_rates(0.6).explain(seen)
     shares, kept = preset.shares(seen, explained, np.ones((1, 2), int), labels), 0.2 * 0.4 / (0.2 * 0.4 + 0.3)
     np.testing.assert_allclose(list(shares.values()), [[kept, 0], [(1 - kept) * 0.8, 0.9], [0, 1]], atol=1e-6)
+
+
+def test_a_mixed_row_teaches_both_samples_in_its_shares():
+    preset, partners = semi(2)._preset, np.array([1, 0])
+    preset.run.allocate(preset.blank_run() | {"mixup": np.float32(0.5)})
+    preset.mixup.draw = lambda rows: (0.6, ops.convert_to_tensor(partners))
+    stored = {name: np.stack([blank] * 2) for name, blank in preset.blank_row().items()}
+    stored["given_share"] = np.float32([1, 0.5])
+    batch = Batch(np.float32([[10], [20]]), np.int32([0, 1]), np.int32([0, 1]), *np.ones((2, 2), "float32"))
+    lesson = preset.lesson(*keras.tree.map_structure(ops.convert_to_tensor, (batch, stored)))
+    # The partner's share is the draw's 0.4, at half strength.
+    np.testing.assert_allclose(ops.convert_to_numpy(lesson.x), [[12], [18]], rtol=1e-6)
+    taught = sum(target.classes * target.weights[:, None] for target in lesson.targets(None))
+    np.testing.assert_allclose(ops.convert_to_numpy(taught), [[0.8, 0.2 * 0.5], [0.2, 0.8 * 0.5]], rtol=1e-6)
 
 
 def test_under_heavy_noise_every_sample_trains_and_the_wrong_labels_are_found():

@@ -69,6 +69,7 @@ class Baseline(SelectiveModel, Method):
             weight_decay: Added to the gradient, as in PyTorch.
             decay_from: From here the rate falls evenly to 0, and Adam's `beta_1` is 0.1.
             drops: At each of these the rate is multiplied by `drop_factor`.
+            average_momentum: Of a moving average of the weights, which then predicts, as `JumpTeacher`'s does.
         """
 
         optimizer: str = "adam"
@@ -78,9 +79,9 @@ class Baseline(SelectiveModel, Method):
         decay_from: float = 0.4
         drops: Sequence[float] = ()
         drop_factor: float = 0.1
+        average_momentum: float = 0.0
 
     options: Any
-    _average_momentum = 0.0
 
     def __init__(
         self,
@@ -95,11 +96,11 @@ class Baseline(SelectiveModel, Method):
         dtype: str | None = None,
         **options: Any,
     ) -> None:
-        classes = Classes(num_classes, class_names)
-        super().__init__(backbone, classes, seed, WeightAverage(self._average_momentum), name=name, dtype=dtype)
         if unknown := set(options) - set(known := self.option_names()):
             raise ValueError(f"{type(self).__name__} has no option {min(unknown)!r}. It has {', '.join(known)}.")
-        self.options = self.Options(**options)
+        classes, chosen = Classes(num_classes, class_names), self.Options(**options)
+        super().__init__(backbone, classes, seed, WeightAverage(chosen.average_momentum), name=name, dtype=dtype)
+        self.options = chosen
         self._default_batch_size = self.options.batch_size
         trained, voters = self.count_networks()
         if trained == 2 and peer is None:

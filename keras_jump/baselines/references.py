@@ -21,8 +21,7 @@ class Oracle(Baseline):
     @dataclasses.dataclass(frozen=True)
     class Options(Baseline.Options):
         decay_from: float = 1.0
-
-    _average_momentum = Settings.average_momentum
+        average_momentum: float = Settings.average_momentum
 
     def _confirm(self, confirmed: np.ndarray | None) -> None:
         if confirmed is None:

@@ -12,7 +12,7 @@ from keras_jump.experiments import methods as registry
 from keras_jump.experiments import plots
 from keras_jump.experiments.datasets import has_real_noise, make_task
 from keras_jump.experiments.isolation import in_own_process
-from keras_jump.experiments.runs import NONE, Run
+from keras_jump.experiments.runs import NONE, OPTIONAL, Run
 from keras_jump.experiments.tables import bench_table
 from keras_jump.system.files import replacing, sole_use
 from keras_jump.workflow.reading import table_files
@@ -94,7 +94,7 @@ def _recorded(path: Path) -> list[dict[Any, Any]]:
 
 
 def _is_of(key: dict[str, Any], row: dict[str, Any]) -> bool:
-    return key.items() <= row.items() and key.get("test_limit") == row.get("test_limit")
+    return key.items() <= row.items() and all(key.get(name) == row.get(name) for name in OPTIONAL)
 
 
 def _result(run: Run, out: Path) -> dict[str, Any]:

@@ -134,7 +134,9 @@ def train(run: Run, task: Task, callbacks: list[Any]) -> stock.Trained:
 
         def parts() -> tuple[keras.Model, keras.Optimizer]:
             stack = filter(None, (_augmentation(run), backbone_for(run, task)))
-            return keras.Sequential([keras.Input(task.x.shape[1:]), *stack]), optimizer_for(run)
+            backbone, optimizer = keras.Sequential([keras.Input(task.x.shape[1:]), *stack]), optimizer_for(run)
+            averages = run.average_weights or run.name == "plain-early-stopping"
+            return backbone, stock.averaging(optimizer) if averages else optimizer
 
         return getattr(stock, run.name.replace("-", "_"))(parts, task, fitting, callbacks)
     model: Any

@@ -30,7 +30,7 @@ class Recipe:
         return last + (first - last) * (1 + math.cos(math.pi * progress)) / 2
 
 
-_TWO_NETS = {"epochs": 15, "batch_size": 64, "learning_rate": 8e-4, "decay_from": 1 / 3}
+_TWO_NETS = {"backbone": "resnet18", "epochs": 15, "batch_size": 64, "learning_rate": 8e-4, "decay_from": 1 / 3}
 _CIFAR10 = Recipe(
     *("preact-resnet18", 128, 200, 30, (0.2, 5e-4), 1e-3, 5, "hadamard"),
     baselines={
@@ -56,6 +56,7 @@ RECIPES = {
     ),
     "clothing1m": Recipe(
         *("resnet50", 64, 20, 5, (0.01, 2e-4), 1e-3),
+        predict_with="hadamard",
         balanced_steps=1000,
         baselines={
             "ce": {"epochs": 80, "batch_size": 32, "learning_rate": 1e-4, "decay_from": 0.5},
@@ -68,7 +69,7 @@ RECIPES = {
             | {"warmup": 1 / 80, "unlabelled_weight": 0.0, "confidence_penalty": True},
         },
     ),
-    "food101n": Recipe("resnet50", 32, 20, 5, (0.01, 5e-4), 5e-4),
+    "food101n": Recipe("resnet50", 32, 20, 5, (0.01, 5e-4), 5e-4, predict_with="hadamard"),
     "webvision": Recipe("inception-resnet-v2", 32, 100, 30, (0.2, 5e-4), 1e-4),
     "animal10n": dataclasses.replace(_CIFAR10, predict_with="classifier"),  # The paper has none, so CIFAR-10's.
 }

@@ -9,11 +9,13 @@ from typing import Any
 
 from keras_jump.experiments.datasets import short_name
 from keras_jump.experiments.recipes import PUBLISHED, RECIPES, Recipe
+from keras_jump.settings import Settings
 from keras_jump.system import hardware
 
 NONE, OWN = "none", "own"
 JUMP_PRESETS = {"jump": "default", "jump-semi": "semi", "jump-paper": "paper"}
 STOCK = ("plain", "plain-early-stopping", "plain-two-heads", "cleanlab")  # Trained by Keras's own `fit`.
+OPTIONAL = ("test_limit", "average_weights")  # Columns only where they are set, so that older rows are known again.
 
 
 def parse_method(method: str) -> tuple[str, dict[str, Any]]:
@@ -46,6 +48,7 @@ class Run:
     head_width: int
     dtype: str
     test_limit: int = 0
+    average_weights: bool = False
 
     @classmethod
     def resolve(cls, method: str, noise: str, seed: int, dataset: str, **given: Any) -> "Run":
@@ -82,6 +85,7 @@ class Run:
     def options(self) -> dict[str, Any]:
         """Those of the recipe and of `method` that are for the model."""
         usual = self.paper.baselines.get(family(self.name), {}) if self.paper else {}
+        usual = usual | ({"average_momentum": Settings.average_momentum} if self.average_weights else {})
         return {key: value for key, value in (usual | parse_method(self.method)[1]).items() if key not in vars(self)}
 
     @property
@@ -90,8 +94,7 @@ class Run:
 
     @property
     def columns(self) -> dict[str, Any]:
-        """A `test_limit` is there only if it is set, so that the rows of runs without one are known again."""
-        named = {name: value for name, value in vars(self).items() if value or name != "test_limit"}
+        named = {name: value for name, value in vars(self).items() if value or name not in OPTIONAL}
         return named | {"dataset": Path(self.dataset).name}
 
     @property

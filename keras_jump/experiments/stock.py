@@ -1,7 +1,7 @@
 """Yardsticks that are trained by Keras's own `fit`. Each returns its model, and any label report."""
 
 import importlib.util
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import keras
@@ -12,16 +12,28 @@ from sklearn.model_selection import StratifiedKFold
 
 from keras_jump.experiments.datasets import Task
 from keras_jump.layers import HadamardHead
+from keras_jump.settings import Settings
 
 Parts = Callable[[], tuple[keras.Model, keras.Optimizer]]  # A new backbone and optimizer.
 Trained = tuple[keras.Model, pd.DataFrame | None]
 
 
-def _fit(parts: Parts, task: Task, rows: Any, metrics: list[str] | None = None, **fitting: Any) -> keras.Model:
+def averaging(optimizer: keras.Optimizer) -> keras.Optimizer:
+    """One like it, that keeps a moving average of the weights."""
+    return optimizer.from_config(optimizer.get_config() | {"use_ema": True, "ema_momentum": Settings.average_momentum})
+
+
+def _showing_the_average(optimizer: keras.Optimizer, callbacks: Sequence[Any]) -> list[Any]:
+    return [keras.callbacks.SwapEMAWeights(swap_on_epoch=True)] * optimizer.use_ema + list(callbacks)
+
+
+def _fit(
+    parts: Parts, task: Task, rows: Any, metrics: list[str] | None = None, callbacks: Sequence[Any] = (), **fitting: Any
+) -> keras.Model:
     backbone, optimizer = parts()
     model = keras.Sequential([backbone, keras.layers.Dense(task.num_classes, "softmax", dtype="float32")])
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=metrics)
-    model.fit(task.x[rows], task.labels[rows], **fitting)
+    model.fit(task.x[rows], task.labels[rows], callbacks=_showing_the_average(optimizer, callbacks), **fitting)
     return model
 
 
@@ -32,17 +44,11 @@ def plain(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any
 
 def plain_early_stopping(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any]) -> Trained:
     """What a careful user does: averaged weights, from the epoch that did best on a tenth of the given labels."""
-
-    def averaging() -> tuple[keras.Model, keras.Optimizer]:
-        backbone, optimizer = parts()
-        return backbone, optimizer.from_config(optimizer.get_config() | {"use_ema": True, "ema_momentum": 0.99})
-
     order = np.random.permutation(len(task.x))
     held, rows = np.split(order, [len(order) // 10])
     stopping = keras.callbacks.EarlyStopping("val_accuracy", patience=5, restore_best_weights=True)
-    callbacks = [keras.callbacks.SwapEMAWeights(swap_on_epoch=True), stopping, *callbacks]
     validation = task.x[held], task.labels[held]
-    return _fit(averaging, task, rows, ["accuracy"], callbacks=callbacks, validation_data=validation, **fitting), None
+    return _fit(parts, task, rows, ["accuracy"], [stopping, *callbacks], validation_data=validation, **fitting), None
 
 
 def plain_two_heads(parts: Parts, task: Task, fitting: dict[str, Any], callbacks: list[Any]) -> Trained:
@@ -53,7 +59,7 @@ def plain_two_heads(parts: Parts, task: Task, fitting: dict[str, Any], callbacks
     model = keras.Model(backbone.inputs[0], [classes, (head(features) + 1) / 2])
     model.compile(optimizer, ["sparse_categorical_crossentropy", "binary_crossentropy"])
     bits = (ops.convert_to_numpy(head.encode(ops.eye(task.num_classes, dtype="float32"))) + 1) / 2
-    model.fit(task.x, [task.labels, bits[task.labels]], callbacks=callbacks, **fitting)
+    model.fit(task.x, [task.labels, bits[task.labels]], callbacks=_showing_the_average(optimizer, callbacks), **fitting)
     return model, None
 
 

@@ -90,6 +90,7 @@ class Paper(Preset):
             seen = Evidence.of(columns, labels, self.num_classes)[ids]
             self.keep(noise := estimating.from_verdicts(seen, self.issues()[ids], self.settings))
             self.table.set_rows(ids, **conclusions(seen, noise.explain(seen)))
+        self.state.average.keep()
         return super().review_epoch(source)
 
     def issues(self) -> np.ndarray:
