@@ -240,3 +240,11 @@ def test_a_table_is_measured_against_the_peer(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             bench.bench(str(file), noises, names, tmp_path / "out", **options, **more)
+
+
+def test_averaged_weights_reach_every_kind_of_method_and_get_rows_of_their_own(tmp_path, in_this_process):
+    chosen = {"methods": ["ce", "plain"], "out": tmp_path, "epochs": 2, "batch_size": 32}
+    last, averaged = (bench.bench("wine", None, **chosen, average_weights=on)["log_loss"] for on in (None, True))
+    assert (last != averaged).all() and len(pd.read_csv(tmp_path / "results.csv")) == 4
+    assert Run.resolve("jump-paper", "none", 0, "wine", average_weights=True).options == {"average_momentum": 0.99}
+    assert Run.resolve("j-co-teaching", "none", 0, "clothing1m:here").backbone == "resnet18"
