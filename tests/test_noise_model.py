@@ -133,6 +133,14 @@ def test_a_gap_between_the_classes_decides_for_noise_only_if_both_are_predicted(
     assert seen_in(np.array([2, 0]) + jitter + 0.1 * np.eye(2)[rare], rare)[1].min() > 0.5
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_beside_a_gap_noise_is_found_whole_however_little_likelihood_it_gains(seed):
+    truth, rng = np.arange(200) % 3, np.random.default_rng(seed)
+    labels = kj.noise.symmetric(truth, 0.3, seed=seed)
+    logits = np.eye(3)[truth] * rng.normal(2, 0.3, (200, 1)) + rng.normal(0, 0.1, (200, 3))
+    np.testing.assert_array_equal(seen_in(logits, labels)[1] < 0.5, labels != truth)
+
+
 def test_a_bias_of_the_network_does_not_move_the_estimate():
     logits, truth = overlapping(classes=2, spread=4)
     labels = kj.noise.symmetric(truth, 0.3, seed=0)

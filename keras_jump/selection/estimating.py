@@ -74,7 +74,9 @@ def _beside(
         if crisp.log_likelihood < least:  # One rare class rules out even noise, and no other kind.
             crisp = _crisp(undrawn, sample, BY_FREQUENCY)
         return Estimate(undrawn, crisp if crisp.log_likelihood > least else undrawn)
-    only_drawn = Estimate(_beyond_chance(drawn, sample, least_gain / gain), drawn)
+    only_drawn = Estimate(
+        drawn if _has_gap(undrawn, sample) else _beyond_chance(drawn, sample, least_gain / gain), drawn
+    )
     if not settings.flatness or sample.num_classes == 2:  # Between two classes there is no likelier wrong label.
         return only_drawn
     richer = drawn.fitted(sample, [*ways, PLAUSIBLY])
