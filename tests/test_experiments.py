@@ -135,7 +135,7 @@ def test_a_named_set_gets_the_papers_recipe_and_its_published_figure():
     assert (rival.epochs, rival.options) == (300, {"warmup": 0.1, "unlabelled_weight": 150, "alpha": 2})
     for recipe in RECIPES.values():
         for name, options in recipe.baselines.items():
-            assert set(options) <= {"epochs", *methods.BASELINES[name][0].option_names()}
+            assert set(options) <= {"epochs", "backbone", *methods.BASELINES[name][0].option_names()}
 
 
 @pytest.mark.parametrize(

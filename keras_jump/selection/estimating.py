@@ -74,9 +74,7 @@ def _beside(
         if crisp.log_likelihood < least:  # One rare class rules out even noise, and no other kind.
             crisp = _crisp(undrawn, sample, BY_FREQUENCY)
         return Estimate(undrawn, crisp if crisp.log_likelihood > least else undrawn)
-    only_drawn = Estimate(
-        drawn if _has_gap(undrawn, sample) else _beyond_chance(drawn, sample, least_gain / gain), drawn
-    )
+    only_drawn = Estimate(_beyond_chance(drawn, sample, least_gain / gain), drawn)
     if not settings.flatness or sample.num_classes == 2:  # Between two classes there is no likelier wrong label.
         return only_drawn
     richer = drawn.fitted(sample, [*ways, PLAUSIBLY])
@@ -101,14 +99,16 @@ def _beside(
 def _beyond_chance(noise: NoiseModel, sample: Evidence, by_chance: float) -> NoiseModel:
     """Noise that only just stands out from a network's own mistakes has mostly been overrated, and is taken down.
 
-    So flags grow from none as the evidence does. A network that makes no mistakes has none to be taken for noise.
+    So flags grow from none as the evidence does. Noise that outnumbers those mistakes is not made of them, and stays.
 
     Args:
         by_chance: The share of the noise's gain in likelihood that chance could give.
     """
     beliefs = noise.explain(sample).in_candidates
-    own_mistakes = min(1.0, (1 - beliefs.max(0).mean()) / ((beliefs.argmax(0) > 0).mean() + TINY))
-    return dataclasses.replace(noise, rates=noise.rates * np.float32(1 - by_chance * own_mistakes)).fitted(sample)
+    own, disagreements = 1 - beliefs.max(0).mean(), (beliefs.argmax(0) > 0).mean()
+    if (lead := min(1.0, 2 * own / (disagreements + TINY) - 1)) <= 0:
+        return noise
+    return dataclasses.replace(noise, rates=noise.rates * np.float32(1 - by_chance * lead)).fitted(sample)
 
 
 def _crisp(undrawn: NoiseModel, evidence: Evidence, way: int) -> NoiseModel:
