@@ -242,6 +242,7 @@ def test_a_table_is_measured_against_the_peer(tmp_path):
             bench.bench(str(file), noises, names, tmp_path / "out", **options, **more)
 
 
+@pytest.mark.slow
 def test_averaged_weights_reach_every_kind_of_method_and_get_rows_of_their_own(tmp_path, in_this_process):
     chosen = {"methods": ["ce", "plain"], "out": tmp_path, "epochs": 2, "batch_size": 32}
     last, averaged = (bench.bench("wine", None, **chosen, average_weights=on)["log_loss"] for on in (None, True))
