@@ -59,13 +59,12 @@ def as_arrays(x: Any) -> Nest:
 
 def count_rows(x: Nest, **others: np.ndarray | None) -> int:
     """The length that all inputs, and the arrays in `others`, share."""
-    sizes = {array.shape[0] for array in tree.flatten(x)} | {len(a) for a in others.values() if a is not None}
-    if len(sizes) == 1:
-        return int(sizes.pop())
     lengths = {f"x{''.join(f'[{k!r}]' for k in path)}": a.shape[0] for path, a in tree.flatten_with_path(x)}
     lengths |= {name: len(array) for name, array in others.items() if array is not None}
-    found = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
-    raise ValueError(f"Every array needs one row a sample, but their lengths differ: {found}.")
+    if len(set(lengths.values())) > 1:
+        found = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
+        raise ValueError(f"Every array needs one row a sample, but their lengths differ: {found}.")
+    return int(next(iter(lengths.values())))
 
 
 def size_in_bytes(x: Nest) -> int:
