@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 from keras import layers
+from keras.initializers import Constant
 
 from keras_jump.backend import Tensor
 
@@ -42,8 +43,12 @@ def ensemble(input_shape: Shape, members: int = 8) -> keras.Model:
 def small_cnn(input_shape: Shape) -> keras.Model:
     """Convolutions of 32, 64 and 64 channels at strides 2, 2 and 1, then 128 dense units."""
     x = inputs = keras.Input(input_shape)
-    for filters, stride in ((32, 2), (64, 2), (64, 1)):
-        x = _norm_relu(layers.Conv2D(filters, 3, stride, "same", use_bias=False)(x))
+    for filters in (32, 64):
+        x = _norm_relu(layers.Conv2D(filters, 3, 2, "same", use_bias=False)(x))
+    # The dense units have thousands of inputs, all positive, so an early step moves each one's sum far in one
+    # direction. Under heavy noise most of them died of that. So those inputs start small, and mostly 0.
+    start = {"gamma_initializer": Constant(0.25), "beta_initializer": Constant(-0.375)}
+    x = layers.ReLU()(_norm(layers.Conv2D(64, 3, padding="same", use_bias=False)(x), **start))
     return keras.Model(inputs, layers.Dense(128, activation="relu")(layers.Flatten()(x)), name="small_cnn")
 
 
@@ -79,8 +84,8 @@ def _convolve(x: Tensor, filters: int, size: int, stride: int = 1, padding_name:
     return layers.Conv2D(filters, size, stride, padding, use_bias=False, kernel_initializer=initializer)(x)
 
 
-def _norm(x: Tensor) -> Tensor:
-    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
+def _norm(x: Tensor, **initializers: keras.Initializer) -> Tensor:
+    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5, **initializers)(x)
 
 
 def _norm_relu(x: Tensor) -> Tensor:

@@ -204,6 +204,16 @@ def test_backbones(name, width, parameters):
     assert parameters in (None, model.count_params())
 
 
+def test_the_small_cnn_keeps_its_units_alive_under_random_labels():
+    rng = np.random.default_rng(0)
+    images = rng.random((640, 4, 4, 3), "float32").repeat(8, axis=1).repeat(8, axis=2)
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([body := kj.backbones.small_cnn((32, 32, 3)), layers.Dense(10, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    model.fit(images, rng.integers(10, size=640), batch_size=16, verbose=0)
+    assert (keras.ops.convert_to_numpy(body(images[:64], training=True)) > 0).any(axis=0).mean() > 0.5
+
+
 def test_an_unknown_backbone_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"small-cnn.*ResNet50"):
         kj.backbones.get("resnet", (32, 32, 3))
