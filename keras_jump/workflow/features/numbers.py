@@ -46,8 +46,13 @@ def ramps(numbers: Tensor, sample: np.ndarray, steps: int) -> Tensor:
         return numbers
     starts, widths = np.concatenate([own[:-1] for own in edges]), np.concatenate([np.diff(own) for own in edges])
     means = ((sample[:: 1 + len(sample) // 2000, columns] - starts) / widths).clip(0, 1).mean(0)
-    through = layers.Rescaling((1 / widths).tolist(), (-starts / widths).tolist())(ops.take(numbers, columns, axis=1))
+    through = layers.Rescaling((1 / widths).tolist(), (-starts / widths).tolist())(_picked(numbers, columns))
     return layers.Rescaling(1.0, (-means).tolist())(ops.clip(through, 0.0, 1.0))
+
+
+def _picked(features: Tensor, columns: list[int]) -> Tensor:
+    """TensorFlow copies a gathered row in one go, but columns cell by cell, which took a third of a forward pass."""
+    return ops.transpose(ops.take(ops.transpose(features), columns, axis=0))
 
 
 def _edges(column: np.ndarray, steps: int) -> np.ndarray:
@@ -72,6 +77,6 @@ def leaves(features: Tensor, sample: np.ndarray, chances: np.ndarray, shape: tup
     cuts = sample[rng.integers(len(sample), size=(2, len(asked))), asked].mean(0)
     # A cut at a value that rows have would hang on rounding, and one at the largest would ask nothing.
     cuts = np.where(cuts < sample.max(0)[asked], cuts + 1e-3, cuts - 1e-3)
-    above = layers.Rescaling(1.0, (-cuts).tolist())(ops.take(features, asked.tolist(), axis=1)) > 0
+    above = layers.Rescaling(1.0, (-cuts).tolist())(_picked(features, asked.tolist())) > 0
     answers = layers.Rescaling((2.0 ** np.arange(depth)).tolist())(layers.Reshape(shape)(ops.cast(above, "float32")))
     return ops.cast(layers.Rescaling(1.0, (2.0**depth * np.arange(trees)).tolist())(ops.sum(answers, axis=2)), "int32")
