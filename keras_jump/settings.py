@@ -27,6 +27,7 @@ class Settings:
         deviations: By how many standard errors anything must stand out, to be believed.
         flatness: The power of the beliefs by which plausible wrong labels are drawn; 0 for no such noise.
         least_sureness: The mean top belief that a network needs, for such noise to be told from its mistakes.
+            Under `"semi"`, also the belief that a class needs, to be taught without a label.
         strong_gain: The log-likelihood that noise must add where the network itself could have made it appear.
         reject_below: A label with less weight than this is left out of training.
         rest_rate: The share of epochs that a mastered sample sits out.

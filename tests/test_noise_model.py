@@ -107,6 +107,14 @@ def test_planted_noise_is_measured_and_quality_is_a_probability(classes, rate, s
     assert wrong[quality < 0.5].mean() == pytest.approx(1 - quality[quality < 0.5].mean(), abs=0.06)
 
 
+@pytest.mark.parametrize(("flatter", "seed"), [(6, 0), (9, 1), (14, 2)])
+def test_heavy_noise_is_found_by_a_weak_network_that_it_has_made_unsure(flatter, seed):
+    logits, truth = overlapping(classes=10, spread=1.2, seed=seed)
+    beliefs = scipy.special.softmax((logits + np.linspace(-2, 2, 10)) / flatter, axis=1)
+    noise = estimate(evidence_of(beliefs, kj.noise.symmetric(truth, 0.8, seed=seed)), kj.Settings()).for_training
+    assert noise.rates.sum() == pytest.approx(0.8, abs=0.06)
+
+
 def test_labels_that_are_drawn_by_frequency_are_told_from_even_ones():
     (logits, truth), rng = overlapping(spread=4, bias=np.linspace(0, 8, 8)), np.random.default_rng(0)
     labels = np.where(rng.random(6000) < 0.3, rng.permutation(truth), truth)

@@ -24,13 +24,25 @@ def semi(classes=3, **options):
     return make_teacher(classes, preset="semi", **options)
 
 
-def test_what_a_label_leaves_goes_to_the_likeliest_class():
-    preset, labels = semi(2)._preset, np.array([1, UNLABELLED])
+def test_what_a_label_leaves_goes_to_the_likeliest_class_if_that_is_sure():
+    preset, labels = semi(2)._preset, np.array([1, UNLABELLED, UNLABELLED])
     preset.run.allocate(preset.blank_run() | {"selecting": np.float32(1)})
-    seen = Evidence(np.array([[1, 0], [0, 1]]), np.log([[0.2, 0.1], [0.8, 0.9]], dtype="float32"), 2)
+    seen = Evidence(np.array([[1, 0, 0], [0, 1, 1]]), np.log([[0.2, 0.1, 0.4], [0.8, 0.9, 0.6]], dtype="float32"), 2)
     explained = NoiseModel(np.array([0.5, 0.5]), 0).with_rates(0.6).explain(seen)
-    shares, kept = preset.shares(seen, explained, np.ones((1, 2), int), labels), 0.2 * 0.4 / (0.2 * 0.4 + 0.3)
-    np.testing.assert_allclose(list(shares.values()), [[kept, 0], [(1 - kept) * 0.8, 0.9], [0, 1]], atol=1e-6)
+    shares, kept = preset.shares(seen, explained, np.ones((1, 3), int), labels), 0.2 * 0.4 / (0.2 * 0.4 + 0.3)
+    np.testing.assert_allclose(list(shares.values()), [[kept, 0, 0], [(1 - kept) * 0.8, 0.9, 0], [0, 1, 1]], atol=1e-6)
+
+
+def test_a_network_that_teaches_itself_does_not_take_back_the_noise_that_it_has_shown():
+    rng, preset = np.random.default_rng(0), semi(2)._preset
+    beliefs = rng.uniform(0.6, 0.7, 1000)  # Evenly sure, and wrong as often as that says.
+    labels = (rng.random(1000) < 0.5).astype(int)
+    beliefs = np.where(rng.random(1000) < beliefs, beliefs, 1 - beliefs)
+    seen = Evidence(np.stack([labels, 1 - labels]), np.log([beliefs, 1 - beliefs], dtype="float32"), 2)
+    preset.run.allocate(preset.blank_run() | {"noise_rates": np.float32([0.6, 0, 0])})
+    assert not preset.estimate(seen, 1.0).for_report.rates.any()
+    preset.run.put(selecting=1)
+    assert [noise.rates.sum() for noise in preset.estimate(seen, 1.0)] == pytest.approx([0.6, 0.6])
 
 
 def test_a_mixed_row_teaches_both_samples_in_its_shares():

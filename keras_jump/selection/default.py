@@ -231,10 +231,9 @@ class Default(Preset):
         ids, labels, settings = scored["id"], scored["label"], self.settings
         doubtable = (labels >= 0) & (self.table.column("confirmed")[ids] == 0)
         counted = np.flatnonzero(doubtable if doubtable.any() else labels >= 0)
-        presuming, presumed = self.may_presume() and settings.members == 1, bool(self.run.get("presumed"))
 
         def estimate(evidence: Evidence, worth: float) -> estimating.Estimate:
-            return estimating.estimate(evidence[counted], settings, worth, presuming=presuming, presumed=presumed)
+            return self.estimate(evidence[counted], worth)
 
         seen, held = Evidence.of(scored, labels, self.num_classes), np.ones(len(ids), bool)
         if settings.members == 1:
@@ -247,6 +246,10 @@ class Default(Preset):
         self.run.put(nothing_learned=held.any() and not self._shows_learning(noise, len(counted), held.sum()))
         blank = View(NoiseModel(noise.label_shares, settings.flatness), seen)
         return Judgement(blank, blank) if self.nothing_learned else judgement
+
+    def estimate(self, seen: Evidence, worth: float) -> estimating.Estimate:
+        presuming, presumed = self.may_presume() and self.settings.members == 1, bool(self.run.get("presumed"))
+        return estimating.estimate(seen, self.settings, worth, presuming=presuming, presumed=presumed)
 
     def _review(self, seen: Evidence, noise: NoiseModel, decisions: Decisions) -> Review | None:
         """Only arrays have decisions, so a sample's place in `seen` is its id."""

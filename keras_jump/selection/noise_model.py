@@ -77,6 +77,12 @@ class NoiseModel:
     def with_rates(self, evenly: float, by_frequency: float = 0.0, **changes: Any) -> Self:
         return dataclasses.replace(self, rates=np.array([evenly, by_frequency, 0], "float32"), **changes)
 
+    def with_at_least(self, rates: np.ndarray, evidence: Evidence) -> "NoiseModel":
+        """This model, or if it explains fewer labels as noise than these rates do, one with those."""
+        if self.rates.sum() >= rates.sum() or len(self.pairs.rates):  # A pair may be what they stood in for.
+            return self
+        return dataclasses.replace(self, rates=rates).fitted(evidence)
+
     def sharpened(self, factor: float) -> Self:
         bias = None if self.bias is None else factor * self.bias
         return dataclasses.replace(self, sharpness=factor * self.sharpness, bias=bias)
@@ -169,7 +175,8 @@ def _minimum(
 ) -> tuple[np.ndarray, float]:
     """After a far start, L-BFGS misjudges the curvature and stalls on a slope. It then begins anew from there."""
     for _ in range(4):
-        options = {"maxiter": 60, "ftol": 1e-6, "gtol": 0.02}
+        # More noise and a sharper belief fit nearly as well. Along that ridge, a step gains very little at first.
+        options = {"maxiter": 60, "ftol": 1e-8, "gtol": 0.02}
         best = scipy.optimize.minimize(cost, at, method="L-BFGS-B", jac=True, bounds=bounds, options=options)
         at = best.x
         if np.linalg.norm((at - best.jac).clip(bounds.lb, bounds.ub) - at) < 0.5:

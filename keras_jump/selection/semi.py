@@ -9,6 +9,7 @@ from keras_jump.data.source import Batch
 from keras_jump.engine.method import Arrays, zeros
 from keras_jump.engine.table import Columns, TableRows
 from keras_jump.layers import mixup
+from keras_jump.selection import estimating
 from keras_jump.selection.default import Default
 from keras_jump.selection.evidence import Evidence
 from keras_jump.selection.noise_model import Explanation
@@ -43,17 +44,26 @@ class Semi(Default):
         return np.asarray((labels != UNLABELLED) | (self.table.column("belief") > 0))
 
     def shares(self, seen: Evidence, explained: Explanation, rival: np.ndarray, labels: np.ndarray) -> Columns:
-        """What the label leaves goes to the likeliest class, as far as the network believes in that."""
+        """What the label leaves goes to the likeliest class, if the network is sure of that. A guess would stick."""
         known = labels >= 0
         given, suggested = (share * known for share in super().shares(seen, explained, rival, labels).values())
         rival = np.where(known, rival, explained.in_candidates.argmax(0))
         own, other = explained.beliefs[0] * known, np.take_along_axis(explained.beliefs, rival, 0)[0]
-        left = np.where(known, float(self.selecting), 1) * (1 - given - suggested)
+        is_sure = np.maximum(own, other) > self.settings.least_sureness
+        left = np.where(known, float(self.selecting), 1) * (1 - given - suggested) * is_sure
         return {
             "given_share": given + left * own * (own >= other),
             "suggested_share": suggested + left * other * (own < other),
             "suggested": np.take_along_axis(seen.classes, rival, 0)[0],
         }
+
+    def estimate(self, seen: Evidence, worth: float) -> estimating.Estimate:
+        """Noise shows where a network is sure. One that teaches itself grows evenly sure, which must not undo that."""
+        fresh, rates = super().estimate(seen, worth), self.run.get("noise_rates")
+        if not self.selecting:
+            return fresh
+        sample = seen[estimating.spread(len(seen), self.settings.most_fitted)]
+        return estimating.Estimate(*(noise.with_at_least(rates, sample) for noise in fresh))
 
     def may_presume(self) -> bool:
         """As early as the default does. The longer warm-up is to keep the network from teaching itself."""
