@@ -42,7 +42,8 @@ def test_a_network_that_teaches_itself_does_not_take_back_the_noise_that_it_has_
     preset.run.allocate(preset.blank_run() | {"noise_rates": np.float32([0.6, 0, 0])})
     assert not preset.estimate(seen, 1.0).for_report.rates.any()
     preset.run.put(selecting=1)
-    assert [noise.rates.sum() for noise in preset.estimate(seen, 1.0)] == pytest.approx([0.6, 0.6])
+    totals = [noise.rates.sum() + noise.pairs.lost(2).mean() for noise in preset.estimate(seen, 1.0)]
+    assert totals == pytest.approx([0.6, 0.6])
 
 
 def test_a_mixed_row_teaches_both_samples_in_its_shares():

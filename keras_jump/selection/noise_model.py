@@ -78,10 +78,11 @@ class NoiseModel:
         return dataclasses.replace(self, rates=np.array([evenly, by_frequency, 0], "float32"), **changes)
 
     def with_at_least(self, rates: np.ndarray, evidence: Evidence) -> "NoiseModel":
-        """This model, or if it explains fewer labels as noise than these rates do, one with those."""
-        if self.rates.sum() >= rates.sum() or len(self.pairs.rates):  # A pair may be what they stood in for.
+        """This model, or one that draws as these rates do, for as much of them as its pairs leave."""
+        lost = self.pairs.lost(evidence.num_classes)
+        if self.rates.sum() >= (least := min(rates.sum() - lost.mean(), 1 - lost.max())):
             return self
-        return dataclasses.replace(self, rates=rates).fitted(evidence)
+        return dataclasses.replace(self, rates=rates * np.float32(least / rates.sum())).fitted(evidence)
 
     def sharpened(self, factor: float) -> Self:
         bias = None if self.bias is None else factor * self.bias
