@@ -13,7 +13,7 @@ from .startup import load_backend
 FOLDER = click.Path(file_okay=False, path_type=Path)
 COUNT = click.IntRange(min=1)
 STUDIES = "disagreement initial-table refresh-rate temperature ablation code-length threshold jump-step selection"
-STUDIES += " ingredients"
+STUDIES += " ingredients short-runs"
 DATASETS = "An .npz file; a TFDS name; digits, wine or breast_cancer; or clothing1m, food101n, webvision or animal10n"
 METHODS = (
     "Comma-separated: jump, jump-semi, jump-paper, ce, oracle, decoupling, co-teaching, co-teaching-plus, pencil, "
@@ -35,6 +35,9 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--average-weights", is_flag=True, default=None, help="Let every method predict with averaged weights."
         ),
+        click.option(
+            "--validate", is_flag=True, default=None, help="For tuning: score on training rows that are set aside."
+        ),
         click.option("--head-width", type=COUNT, help="The Hadamard head's width, if not the preset's."),
         click.option(
             "--augment", type=click.Choice(["none", "weak", "blended"]), help="Default: none, or the recipe's."
@@ -43,7 +46,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--batch-size", type=COUNT, help="Default: 128, or the recipe's."),
         click.option("--epochs", type=COUNT, help="Default: 30, or the recipe's."),
         click.option("--backbone", help="mlp (the default), small-cnn, [preact-]resnet18, or a Keras application."),
-        click.option("--recipe", help="The paper's settings for a data set, or none. Default: that of a named set."),
+        click.option("--recipe", help="The paper's settings for a data set (a named set's default), short or none."),
     ):
         command = option(command)
     return command

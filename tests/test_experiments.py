@@ -8,7 +8,7 @@ from PIL import Image
 
 from keras_jump.experiments import bench, measuring, methods
 from keras_jump.experiments.datasets import make_task
-from keras_jump.experiments.recipes import RECIPES
+from keras_jump.experiments.recipes import RECIPES, SHORT_RUNS
 from keras_jump.experiments.runs import Run
 from keras_jump.experiments.speed import speed
 from keras_jump.experiments.studies import STUDIES, study
@@ -64,6 +64,15 @@ def test_human_labels_in_another_order_are_refused(tmp_path):
     assert list(make_task(path, "crowd", 0, limit=50).labels) == list(data.y[:50])
     with pytest.raises(ValueError, match="another order"):
         make_task(path, "moved", 0, limit=50)
+
+
+def test_validation_rows_are_neither_trained_on_nor_from_the_test_set(tmp_path):
+    data = blobs()
+    arrays = {"x_train": data.x, "y_train": data.truth, "x_test": -data.x, "y_test": data.truth, "crowd": data.y}
+    np.savez(path := str(tmp_path / "d.npz"), **arrays)
+    task = make_task(path, "crowd", 0, validate=True)
+    assert np.array_equal(np.r_[task.x, task.x_test], data.x) and len(task.x_test) == 150
+    assert np.array_equal(task.labels, data.y[:450]) and np.array_equal(task.y_test, data.truth[450:])
 
 
 # Text files, and images with their class as their shade.
@@ -133,8 +142,11 @@ def test_a_named_set_gets_the_papers_recipe_and_its_published_figure():
     assert Run.resolve("jump-paper", "sym:0.8", 0, "cifar100.npz", recipe="cifar100").published == pytest.approx(0.4081)
     rival = Run.resolve("j-dividemix:alpha=2", "sym:0.5", 0, "cifar100")
     assert (rival.epochs, rival.options) == (300, {"warmup": 0.1, "unlabelled_weight": 150, "alpha": 2})
-    for recipe in RECIPES.values():
-        for name, options in recipe.baselines.items():
+    short = Run.resolve("j-dividemix:warmup=0.5", "sym:0.5", 0, "cifar10", recipe="short")
+    assert (short.epochs, short.options, short.published) == (30, {"warmup": 0.5, "drops": (0.8,)}, None)
+    assert Run.resolve("jump", "sym:0.5", 0, "cifar10", recipe="short").optimizer == "adam"
+    for changes in (SHORT_RUNS, *(recipe.baselines for recipe in RECIPES.values())):
+        for name, options in changes.items():
             assert set(options) <= {"epochs", "backbone", *methods.BASELINES[name][0].option_names()}
 
 

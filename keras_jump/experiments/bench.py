@@ -71,7 +71,7 @@ def _bench_arrays(
     for run in runs:  # A slip in the last setting should not surface hours from now.
         registry.check(run)
     for noise in noises:
-        make_task(dataset, noise, 0, limit=100)
+        make_task(dataset, noise, 0, limit=100, validate=runs[0].validate)
     rows = []
     with sole_use(out):
         for run in runs:

@@ -18,6 +18,7 @@ from keras_jump.workflow.reading import catalogue
 EMBEDDED = ("digits", "wine", "breast_cancer")  # They ship with scikit-learn, so need no network.
 RANDOM = "random"  # CIFAR-10's shapes, for timing.
 SPLITS = ("x_train", "y_train", "x_test", "y_test")
+VALIDATION_ROWS = 3000
 FASHION_TAIL_ORDER = (1, 9, 3, 8, 0, 7, 2, 5, 4, 6)
 PLANTED = ("sym", "asym", "pairflip", "instance", "longtail")
 NOISE_HELP = f"none, {', '.join(f'{kind}:RATE' for kind in PLANTED)}, or the name of other labels that the set has"
@@ -87,10 +88,15 @@ def load(dataset: str, seed: int = 0, limit: int | None = None) -> dict[str, Any
     return train.labels | dict(zip(SPLITS, (train.x, train.labels["label"], test.x, test.labels["label"]), strict=True))
 
 
-def make_task(dataset: str, setting: str, seed: int, limit: int | None = None) -> Task:
-    """The first `limit` training rows, with the noise that `setting` names (see `NOISE_HELP`)."""
+def make_task(dataset: str, setting: str, seed: int, limit: int | None = None, *, validate: bool = False) -> Task:
+    """The first `limit` training rows, with the noise that `setting` names (see `NOISE_HELP`).
+
+    With `validate`, the last training rows take the place of the test set.
+    """
     kind, _, rate_text = setting.partition(":")
-    arrays = load(dataset, seed, limit if kind in ("none", *PLANTED[:-1]) else None)
+    arrays = load(dataset, seed, limit if kind in ("none", *PLANTED[:-1]) and not validate else None)
+    if validate:
+        arrays = _for_validation(arrays, dataset)
     all_labels, y_test = (arrays[name].ravel().astype("int64") for name in ("y_train", "y_test"))
     num_classes = int(max(all_labels.max(), y_test.max())) + 1
     rows: Any = _long_tail(all_labels, num_classes)[:limit] if kind == "longtail" else slice(limit)
@@ -110,6 +116,15 @@ def make_task(dataset: str, setting: str, seed: int, limit: int | None = None) -
     second = (arrays["x_second_test"], arrays["y_second_test"]) if "x_second_test" in arrays else None
     known = None if has_real_noise(dataset) else truth
     return Task(x, labels, known, _as_inputs(arrays["x_test"]), y_test, num_classes, second)
+
+
+def _for_validation(arrays: dict[str, Any], dataset: str) -> dict[str, Any]:
+    if has_real_noise(dataset):
+        raise ValueError(f"--validate needs true training labels, and {short_name(dataset)} has none. Leave it out.")
+    count = len(arrays["y_train"])
+    start = count - min(VALIDATION_ROWS, count // 4)
+    kept = {name: subset(array, slice(start)) for name, array in arrays.items() if np.shape(array)[:1] == (count,)}
+    return kept | {"x_test": subset(arrays["x_train"], slice(start, None)), "y_test": arrays["y_train"][start:]}
 
 
 def _checked_against(truth: np.ndarray, labels: np.ndarray, name: str) -> np.ndarray:

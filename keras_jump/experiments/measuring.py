@@ -93,7 +93,7 @@ class _UntimedResume(Resume):
 
 def carry_out(run: Run, folder: Path, board: Path) -> dict[str, Any]:
     """Trains, or goes on from the checkpoint in `folder`. Writes `history.csv` there, and returns the measures."""
-    task = make_task(run.dataset, run.noise, run.seed, run.limit or None)
+    task = make_task(run.dataset, run.noise, run.seed, run.limit or None, validate=run.validate)
     if run.test_limit:
         rows = spread(len(task.y_test), run.test_limit)
         task = dataclasses.replace(task, x_test=subset(task.x_test, rows), y_test=task.y_test[rows], second_test=None)

@@ -74,6 +74,16 @@ RECIPES = {
     "animal10n": dataclasses.replace(_CIFAR10, predict_with="classifier"),  # The paper has none, so CIFAR-10's.
 }
 
+# The best of each baseline's settings in `study short-runs`. For the others that is the published one.
+SHORT_RUNS: dict[str, dict[str, Any]] = {
+    "co-teaching": {"ramp": 0.6},
+    "pencil": {"learning_rate": 0.02, "final_rate": 0.06},
+    "sprl": {"warmup": 0.2},
+    "fine": {"drop_factor": 0.3},
+    "topofilter": {"agreement": 0.25},
+    "dividemix": {"warmup": 0.2, "drops": (0.8,)},
+}
+
 _NOISES = ("pairflip:0.45", "instance:0.2", "instance:0.4", "instance:0.6", "sym:0.2", "sym:0.5", "sym:0.8", "asym:0.4")
 # Percent, for CIFAR-10 and CIFAR-100, in the order of `_NOISES`.
 _CIFAR = {

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from keras_jump.experiments.datasets import short_name
-from keras_jump.experiments.recipes import PUBLISHED, RECIPES, Recipe
+from keras_jump.experiments.recipes import PUBLISHED, RECIPES, SHORT_RUNS, Recipe
 from keras_jump.settings import Settings
 from keras_jump.system import hardware
 
-NONE, OWN = "none", "own"
+NONE, OWN, SHORT = "none", "own", "short"
 JUMP_PRESETS = {"jump": "default", "jump-semi": "semi", "jump-paper": "paper"}
 STOCK = ("plain", "plain-early-stopping", "plain-two-heads", "cleanlab")  # Trained by Keras's own `fit`.
-OPTIONAL = ("test_limit", "average_weights")  # Columns only where they are set, so that older rows are known again.
+# Columns only where they are set, so that older rows are known again.
+OPTIONAL = ("test_limit", "average_weights", "validate")
 
 
 def parse_method(method: str) -> tuple[str, dict[str, Any]]:
@@ -49,6 +50,7 @@ class Run:
     dtype: str
     test_limit: int = 0
     average_weights: bool = False
+    validate: bool = False
 
     @classmethod
     def resolve(cls, method: str, noise: str, seed: int, dataset: str, **given: Any) -> "Run":
@@ -57,8 +59,8 @@ class Run:
         given = {key: value for key, value in given.items() if value is not None}
         by_name = short_name(dataset) in RECIPES and not dataset.lower().endswith(".npz")
         recipe = given.setdefault("recipe", short_name(dataset) if by_name else NONE)
-        if recipe not in (NONE, *RECIPES):
-            raise ValueError(f"There is no recipe {recipe!r}. Choose from {', '.join([NONE, *RECIPES])}.")
+        if recipe not in (known := (NONE, SHORT, *RECIPES)):
+            raise ValueError(f"There is no recipe {recipe!r}. Choose from {', '.join(known)}.")
         jumps = name in JUMP_PRESETS
         usual: dict[str, Any] = {
             "limit": 0,
@@ -68,10 +70,11 @@ class Run:
             "augment": NONE,
             "head_width": 0,
         }
-        usual["optimizer"] = "adam" if name in (*STOCK, "oracle") or (jumps and recipe == NONE) else OWN
+        usual["optimizer"] = "adam" if name in (*STOCK, "oracle") or (jumps and recipe not in RECIPES) else OWN
         if paper := RECIPES.get(recipe):
             usual |= {"backbone": paper.backbone, "epochs": paper.epochs, "augment": "blended" if jumps else "weak"}
-            usual |= {"batch_size": paper.batch_size} | paper.baselines.get(family(name), {})
+            usual["batch_size"] = paper.batch_size
+        usual |= _of_recipe(recipe, name)
         fields = {field.name for field in dataclasses.fields(cls)}
         chosen = {key: value for key, value in (usual | given | options).items() if key in fields}
         chosen.setdefault("dtype", hardware.best_precision(chosen["backbone"]))
@@ -84,8 +87,8 @@ class Run:
     @property
     def options(self) -> dict[str, Any]:
         """Those of the recipe and of `method` that are for the model."""
-        usual = self.paper.baselines.get(family(self.name), {}) if self.paper else {}
-        usual = usual | ({"average_momentum": Settings.average_momentum} if self.average_weights else {})
+        averaging = {"average_momentum": Settings.average_momentum} if self.average_weights else {}
+        usual = _of_recipe(self.recipe, self.name) | averaging
         return {key: value for key, value in (usual | parse_method(self.method)[1]).items() if key not in vars(self)}
 
     @property
@@ -113,6 +116,7 @@ class Run:
         return None
 
 
-def family(name: str) -> str:
-    """The method whose settings a variant shares."""
-    return "dividemix" if "dividemix" in name else name
+def _of_recipe(recipe: str, name: str) -> dict[str, Any]:
+    """What a recipe changes for a baseline. The variants of DivideMix share its settings."""
+    changes = RECIPES[recipe].baselines if recipe in RECIPES else SHORT_RUNS if recipe == SHORT else {}
+    return changes.get("dividemix" if "dividemix" in name else name, {})

@@ -1,4 +1,4 @@
-"""The paper's studies, and one of the default's ingredients. Each is a benchmark of one method's variants."""
+"""The paper's studies, the default's ingredients and the baselines' settings. Each is a benchmark of variants."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -30,6 +30,21 @@ class Study:
 def _sweep(option: str, values: Iterable[Any], fixed: str = "") -> dict[str, str]:
     return {f"{option}={value}": f"jump-paper{fixed}:{option}={value}" for value in values}
 
+
+# Beside each baseline's published settings: longer phases, and other rates, for a run of a few thousand steps.
+TRIED_FOR_SHORT_RUNS = {
+    "decoupling": ("warmup=0.15", "warmup=0.4", "learning_rate=3e-4"),
+    "co-teaching": ("ramp=0.15", "ramp=0.3", "ramp=0.6"),
+    "co-teaching-plus": ("ramp=0.15:warmup=0.3", "ramp=0.3:warmup=0.6", "ramp=0.15:warmup=0.9"),
+    "j-co-teaching": ("ramp=0.15", "ramp=0.3", "ramp=0.6"),
+    "pencil": ("learning_rate=0.02:final_rate=0.06", "learning_rate=0.006:final_rate=0.02", "final_rate=0.02"),
+    "sprl": ("warmup=0.2", "warmup=0.35", "learning_rate=3e-4"),
+    "fine": ("start=0.15", "drop_factor=0.3", "start=0.15:drop_factor=0.3"),
+    "topofilter": ("links=32", "agreement=0.25", "links=32:agreement=0.25"),
+    "dividemix": ("warmup=0.2", "warmup=0.2:drops=[0.8]", "warmup=0.1:optimizer=adam"),
+}
+_TRIED = [method for name, tried in TRIED_FOR_SHORT_RUNS.items() for method in (name, *(f"{name}:{o}" for o in tried))]
+_FOR_TUNING = {"validate": True, "average_weights": True}
 
 STUDIES = {
     "disagreement": Study(
@@ -66,6 +81,13 @@ STUDIES = {
         ("none", "instance:0.4", "longtail:0.3"),
         ("test_accuracy", "work"),
         measures=("accuracy", "log_loss", "flagged", "f1", "work"),
+    ),
+    "short-runs": Study(
+        {method: method for method in _TRIED},
+        (*TWO_RATES, "pairflip:0.45"),
+        ("test_accuracy",),
+        quick=_FOR_TUNING,
+        paper=_FOR_TUNING,
     ),
     "code-length": Study(_sweep("code_length", (8, 16, 32, 64, 128))),
     "threshold": Study(_sweep("threshold", (0.001, 0.005, 0.01, 0.05, 0.1)), ("sym:0.5",)),
